@@ -1,0 +1,1 @@
+"""Gaussian mixture classifiers, and decisions that keep limits on their risks."""

@@ -1,0 +1,73 @@
+"""How kernels are compiled, cached and spread over threads.
+
+Kernels are serial and release the GIL. Python threads run them on pieces of work whose bounds
+depend on the data alone, so results don't depend on the number of threads. Unlike `prange`, this
+survives `fork`, compiles quickly, and lets Ctrl-C through between pieces.
+"""
+
+import hashlib
+import inspect
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.extending import is_jitted
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+T = TypeVar("T")
+
+# Log-densities hold infinities, so "ninf" and "nnan" stay out.
+FASTMATH = {"contract", "nsz"}
+PIECE = 2e8  # multiply-adds in a piece of a long job: a few milliseconds
+WORTH_A_THREAD = 3e6  # below this many multiply-adds, waking a thread costs more than it saves
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile `function` at its first call, and cache it on disk where a folder is writable."""
+    # numba would not notice a change in a kernel that this one calls in another file. It names
+    # cache files after __qualname__, so that carries a digest of everything within reach.
+    files = Path(inspect.getfile(function)), Path(__file__), Path(__file__).with_name("simd.py")
+    callees = sorted(f.__qualname__ for f in function.__globals__.values() if is_jitted(f))
+    digest = hashlib.sha256(b"".join(map(Path.read_bytes, files)) + " ".join(callees).encode())
+    function.__qualname__ += "_" + digest.hexdigest()[:8]
+    options: dict[str, Any] = {"nogil": True, "fastmath": FASTMATH, "error_model": "numpy"}
+    try:
+        return numba.njit(function, cache=True, **options)
+    except RuntimeError:
+        return numba.njit(function, **options)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process: a forked child inherits its parent's, without the threads."""
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "mixlib")
+
+
+def in_pieces(work: Callable[[int, int], T], n: int, cost: float) -> Iterator[T]:
+    """Yield `work(start, stop)` for consecutive pieces of `range(n)`, in order, using all threads.
+
+    `cost` is the whole job in multiply-adds, roughly. `work` must not call this function.
+    """
+    pieces = min(n, 2 * int(np.ceil(cost / (2 * PIECE)))) if cost > WORTH_A_THREAD else 1
+    if pieces <= 1:
+        yield work(0, n)
+        return
+    spans = [(n * i // pieces, n * (i + 1) // pieces) for i in range(pieces)]
+    threads = numba.get_num_threads()
+    for first in range(0, pieces, threads):
+        own, *others = spans[first : first + threads]
+        futures = [_pool(os.getpid()).submit(work, *span) for span in others]
+        yield work(*own)
+        yield from (future.result() for future in futures)
+
+
+def run_in_pieces(work: Callable[[int, int], Any], n: int, cost: float) -> None:
+    """`in_pieces`, for work that writes its results in place."""
+    for _ in in_pieces(work, n, cost):
+        pass
