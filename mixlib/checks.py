@@ -1,0 +1,90 @@
+"""Checks of input that every estimator shares. Their errors name the cause."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from mixlib.jit import Array
+
+MAX_BYTES = 8 * 2**30
+
+
+def require_memory(n_bytes: float, what: str) -> None:
+    """Refuse a request before any of it is allocated."""
+    if n_bytes > MAX_BYTES:
+        raise ValueError(
+            f"{what} would take {n_bytes / 2**30:,.1f} GiB of memory, "
+            f"over the limit of {MAX_BYTES / 2**30:g} GiB (mixlib.checks.MAX_BYTES)."
+        )
+
+
+def check_count(value: Any, name: str, least: int = 1) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+    return int(value)
+
+
+def check_amount(value: Any, name: str) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise ValueError(f"{name} must be a finite number, at least 0, not {value!r}.")
+    return float(value)
+
+
+def check_choice(value: Any, name: str, choices: Any) -> None:
+    if value not in tuple(choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
+    """`X` as finite, C-ordered float64. With `reset`, the estimator learns its columns; without, they must match."""
+    state = vars(estimator)
+    if not reset and "n_features_in_" not in state:
+        raise NotFittedError(f"This {type(estimator).__name__} is not fitted yet: call fit first.")
+    # scikit-learn's validation takes longer than scoring a row, so a plain array of the right shape skips it.
+    plain = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size > 0
+    if plain and "feature_names_in_" not in state and (reset or X.shape[1] == state["n_features_in_"]):
+        estimator.n_features_in_ = X.shape[1]
+    else:
+        X = validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+    X = np.require(X, requirements="CAW")  # one layout, so that each kernel compiles once
+    if not -1e150 < X.min() <= X.max() < 1e150:  # beyond that, squares overflow
+        row, column = np.argwhere(~(abs(X) < 1e150))[0]
+        name = repr(state["feature_names_in_"][column]) if "feature_names_in_" in state else column
+        raise ValueError(
+            f"X holds {X[row, column]} in column {name}, row {row}. "
+            "Values can't be NaN, infinite or beyond 1e150: fill them in, or drop the row."
+        )
+    return X
+
+
+def check_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
+    """The sorted classes, and each row's index into them."""
+    if y is None:
+        raise ValueError("A classifier requires y to be passed, but the target y is None.")
+    missing = np.flatnonzero(np.asarray(pd.isna(np.asarray(y, dtype=object if type(y) is list else None))))
+    if len(missing):
+        raise ValueError(f"The label of row {missing[0]} is missing (NaN or None).")
+    y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(y)} labels.")
+    check_classification_targets(y)
+    classes, codes = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(f"y holds only one class, {classes[0]}. A classifier needs two or more.")
+    return classes, codes
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.array(sample_weight, dtype=np.float64)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
+        raise ValueError("sample_weight must be finite and not negative, and the weights can't all be zero.")
+    return weights
