@@ -1,0 +1,254 @@
+"""Gradient features of grey images: how much edge faces each way, in each part of the picture.
+
+This reconstructs the "e-grg" features that Chen et al. (2009) use, which come from Liu, Nakashima,
+Sako and Fujisawa (2003), "Handwritten digit recognition: benchmarking of state-of-the-art techniques".
+
+1. Find the ink's frame: its bounding box, or four standard deviations about its centroid, upright.
+2. Resample the frame into a square plane. An aspect ratio R < 1 becomes sqrt(sin(pi R / 2)).
+3. Take Sobel gradients, and split each between its two neighbouring directions, a step s apart, by
+   the parallelogram rule. A direction's share is max(0, along - |across| cot s), so no angle is needed.
+4. Sample each direction's plane on a grid of spacing t, through a Gaussian of sigma = t sqrt(2) / pi.
+5. Take square roots.
+
+A distortion moves the point (u, v) of the plane, within [-1, 1]^2, by a random combination of
+1, u, v, u^2, uv and v^2. It acts after the frame is found, so normalisation can't undo it, and
+within the one resampling, so it costs nothing.
+"""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from mixlib.checks import check_amount, check_choice, check_count, require_memory
+from mixlib.jit import Array, kernel, run_in_pieces
+from mixlib.simd import LANES, larger, load, repeat, store
+
+FAINT = 0.1  # ink weaker than this share of the strongest doesn't widen the bounding box
+# Standard deviations of the coefficients of 1, u, v, u^2, uv and v^2, at a strength of 1.
+WARP = np.array([0.03, 0.08, 0.08, 0.08, 0.08, 0.08])
+
+
+class GradientFeatures(TransformerMixin, BaseEstimator):
+    """Turn images (n, h, w) into features (n, n_directions * grid_size^2).
+
+    Images may have any size and grey range: each is stretched to run from 0 (paper) to 1 (ink), and a
+    blank one gives zeros. `fit` learns only `dark_ink_`, whether the borders are lighter than the rest.
+
+    normalization : "box" frames the ink by its bounding box; "moment" by its moments, without its slant.
+    plane_size : the side of the normalised plane, in pixels.
+    n_directions : direction k is 2 pi k / n_directions from rightwards, towards downwards.
+    grid_size : each direction is sampled at grid_size x grid_size points.
+    """
+
+    def __init__(
+        self, normalization: str = "box", plane_size: int = 35, n_directions: int = 8, grid_size: int = 5
+    ) -> None:
+        self.normalization = normalization
+        self.plane_size = plane_size
+        self.n_directions = n_directions
+        self.grid_size = grid_size
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        images = _check_images(X)
+        some = _stretch(images[:: 1 + len(images) // 500], dark_ink=False)
+        self.dark_ink_ = bool(some[:, [0, -1]].mean() + some[:, :, [0, -1]].mean() > 2 * some.mean())
+        return self
+
+    def transform(self, X: Any, distortion: float = 0.0, random_state: Any = None) -> Array:
+        """The features of each image or, with `distortion` (1 is moderate), of a random distortion of it."""
+        self._check_settings()
+        images = _check_images(X)
+        size, directions, grid = self.plane_size, self.n_directions, self.grid_size
+        require_memory(8 * len(images) * directions * grid**2, f"The features of {len(images):,} images")
+        warps = _draw_warps(len(images), distortion, random_state)
+        spacing = size / grid
+        sigma = spacing * math.sqrt(2) / math.pi
+        offsets = np.arange(size) + 0.5 - spacing * (np.arange(grid)[:, None] + 0.5)
+        blur = np.exp(-0.5 * (offsets / sigma) ** 2) / (sigma * math.sqrt(2 * math.pi))
+        features = np.empty((len(images), directions * grid**2))
+
+        def work(start: int, stop: int) -> None:
+            planes = np.zeros((size + 2, size + 2, LANES))
+            for first in range(start, stop, LANES):
+                rows = slice(first, min(first + LANES, stop))
+                self._normalise(images[rows], warps[rows], planes)
+                sums = _sample_directions(planes, directions, blur).reshape(-1, LANES)
+                np.sqrt(sums.T[: rows.stop - first], out=features[rows])
+
+        run_in_pieces(work, len(images), len(images) * (size**2 * directions * grid + 10 * images[0].size))
+        return features
+
+    def planes(self, image: Any, distortion: float = 0.0, random_state: Any = None) -> tuple[Array, Array]:
+        """For pictures: an image's plane (size, size) and direction planes (n_directions, size, size)."""
+        self._check_settings()
+        size = self.plane_size
+        planes = np.zeros((size + 2, size + 2, LANES))
+        self._normalise(_check_images([image]), _draw_warps(1, distortion, random_state), planes)
+        return planes[1:-1, 1:-1, 0], _sample_directions(planes, self.n_directions, np.eye(size))[..., 0]
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        cells = np.ndindex(self.n_directions, self.grid_size, self.grid_size)
+        return np.array([f"direction{k}_row{i}_column{j}" for k, i, j in cells], dtype=object)
+
+    def _normalise(self, images: Array, warps: Array, planes: Array) -> None:
+        _fill_planes(_stretch(images, self.dark_ink_), self.normalization == "moment", warps, planes)
+
+    def _check_settings(self) -> None:
+        check_is_fitted(self)
+        check_choice(self.normalization, "normalization", ("box", "moment"))
+        size = check_count(self.plane_size, "plane_size", least=check_count(self.grid_size, "grid_size"))
+        directions = check_count(self.n_directions, "n_directions", least=3)
+        require_memory(8 * LANES * directions * size**2, f"{directions} planes of {size} x {size} pixels")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        return tags
+
+
+def _check_images(X: Any) -> Array:
+    images = np.asarray(X)
+    if images.ndim != 3 or images.size == 0 or images.dtype.kind not in "biuf":
+        raise ValueError(
+            f"Images must be numbers in an array of shape (n, height, width), not {images.dtype} of shape "
+            f"{images.shape}. Reshape flat rows, and turn colour into grey."
+        )
+    if images.dtype.kind == "f" and not -np.inf < images.min() <= images.max() < np.inf:
+        first = next(i for i, image in enumerate(images) if not np.isfinite(image).all())
+        raise ValueError(f"Image {first} holds NaN or infinity.")
+    return images
+
+
+def _stretch(images: Array, dark_ink: bool) -> Array:
+    """Float images in which paper is 0 and the strongest ink is 1."""
+    low, high = (end(images, axis=(1, 2), keepdims=True).astype(np.float64) for end in (np.min, np.max))
+    paper, strongest = (high, low) if dark_ink else (low, high)
+    ink = images.astype(np.float64, order="C")
+    ink -= paper
+    ink *= 1 / np.where(high > low, strongest - paper, 1)
+    return ink
+
+
+def _draw_warps(n: int, distortion: float, random_state: Any) -> Array:
+    """For each image, the coefficients (2, 6) that give a point's new u and v."""
+    warps = np.tile(np.eye(2, 6, k=1), (n, 1, 1))
+    if check_amount(distortion, "distortion"):
+        warps += distortion * WARP * check_random_state(random_state).standard_normal(warps.shape)
+    return warps
+
+
+@kernel
+def _box_frame(ink: Array) -> tuple[float, float, float, float, float]:
+    """The centre (x, y), width, height and slant of the ink."""
+    top, left = ink.shape
+    bottom = right = 0
+    for y in range(ink.shape[0]):
+        for x in range(ink.shape[1]):
+            if ink[y, x] > FAINT:
+                left, right, top, bottom = min(left, x), max(right, x), min(top, y), y
+    return (left + right) / 2, (top + bottom) / 2, abs(right - left) + 1.0, abs(bottom - top) + 1.0, 0.0
+
+
+@kernel
+def _moment_frame(ink: Array) -> tuple[float, float, float, float, float]:
+    mass, sx, sy, sxx, sxy, syy = 1e-300, 0.0, 0.0, 0.0, 0.0, 0.0
+    for y in range(ink.shape[0]):
+        m0 = m1 = m2 = 0.0
+        for x in range(ink.shape[1]):
+            m0, m1, m2 = m0 + ink[y, x], m1 + ink[y, x] * x, m2 + ink[y, x] * (x * x)
+        mass, sx, sy, sxx, sxy, syy = (
+            mass + m0,
+            sx + m1,
+            sy + m0 * y,
+            sxx + m2,
+            sxy + m1 * y,
+            syy + m0 * y * y,
+        )
+    cx, cy = sx / mass, sy / mass
+    # A pixel is a unit square, with a variance of 1/12 of its own.
+    xx, xy, yy = sxx / mass - cx * cx + 1 / 12, sxy / mass - cx * cy, syy / mass - cy * cy + 1 / 12
+    return cx, cy, 4 * math.sqrt(xx - xy * xy / yy), 4 * math.sqrt(yy), xy / yy
+
+
+@kernel
+def _fill_planes(inks: Array, moment: bool, warps: Array, planes: Array) -> None:
+    """Resample image i into planes[:, :, i], which has a margin of one pixel for the Sobel operator."""
+    n, rows, columns = inks.shape
+    side = len(planes)
+    padded = np.zeros((rows + 3, columns + 3))
+    flat, stride = padded.reshape(-1), columns + 3
+    cells, rights, downs = np.empty(side * side, np.uint32), np.empty(side * side), np.empty(side * side)
+    plane, curve = np.empty(side * side), np.empty((2, 6))
+    us, vs = np.empty(side * side), np.empty(side * side)
+    for y in range(side):
+        for x in range(side):
+            us[y * side + x], vs[y * side + x] = (
+                (2 * x - side + 1) / (side - 2),
+                (2 * y - side + 1) / (side - 2),
+            )
+    for i in range(n):
+        for y in range(rows):
+            for x in range(columns):
+                padded[y + 1, x + 1] = inks[i, y, x]
+        cx, cy, width, height, slant = _moment_frame(inks[i]) if moment else _box_frame(inks[i])
+        filled = math.sqrt(math.sin(math.pi / 2 * min(width, height) / max(width, height)))
+        width, height = (width / filled, height) if width < height else (width, height / filled)
+        for term in range(6):
+            curve[1, term] = warps[i, 1, term] * height / 2
+            curve[0, term] = warps[i, 0, term] * width / 2 + slant * curve[1, term]
+        a, b = curve[0], curve[1]
+        # A large image is sampled several times within each pixel of the plane, so that no stroke is missed.
+        samples = max(1, round(max(width, height) / (side - 2)))
+        plane[:] = 0.0
+        for sample in range(samples * samples):
+            du = ((2 * (sample % samples) + 1) / samples - 1) / (side - 2)
+            dv = ((2 * (sample // samples) + 1) / samples - 1) / (side - 2)
+            for p in range(side * side):  # apart from the look-ups below, so that it vectorises
+                u, v = us[p] + du, vs[p] + dv
+                px = cx + 1 + a[0] + u * (a[1] + a[3] * u + a[4] * v) + v * (a[2] + a[5] * v)
+                py = cy + 1 + b[0] + u * (b[1] + b[3] * u + b[4] * v) + v * (b[2] + b[5] * v)
+                px, py = min(px if px > 0 else 0.0, columns + 1.0), min(py if py > 0 else 0.0, rows + 1.0)
+                left, top = np.floor(px), np.floor(py)
+                cells[p], rights[p], downs[p] = top * stride + left, px - left, py - top
+            for p in range(side * side):
+                above, below, one = np.uint64(cells[p]), np.uint64(cells[p]) + np.uint64(stride), np.uint64(1)
+                upper = flat[above] + rights[p] * (flat[above + one] - flat[above])
+                lower = flat[below] + rights[p] * (flat[below + one] - flat[below])
+                plane[p] += upper + downs[p] * (lower - upper)
+        for y in range(side):
+            for x in range(side):
+                planes[y, x, i] = plane[y * side + x] * (1 / samples**2)
+
+
+@kernel
+def _sample_directions(planes: Array, n_directions: int, blur: Array) -> Array:
+    """The direction planes, summed through `blur` both ways: (direction, grid row, grid column, image)."""
+    grid, size = blur.shape
+    sums = np.zeros((n_directions, grid, grid, LANES))
+    gradient, shares = np.empty((2, size, LANES)), np.empty((size, LANES))
+    step = 2 * math.pi / n_directions
+    for y in range(size):
+        for x in range(size):
+            falling = load(planes, (y + 2, x + 2, 0)) - load(planes, (y, x, 0))
+            rising = load(planes, (y, x + 2, 0)) - load(planes, (y + 2, x, 0))
+            right = load(planes, (y + 1, x + 2, 0)) - load(planes, (y + 1, x, 0))
+            down = load(planes, (y + 2, x + 1, 0)) - load(planes, (y, x + 1, 0))
+            store(gradient, (0, x, 0), 2.0 * right + falling + rising)
+            store(gradient, (1, x, 0), 2.0 * down + falling - rising)
+        for k in range(n_directions):
+            cos, sin, cot = math.cos(k * step), math.sin(k * step), 1 / math.tan(step)
+            for x in range(size):
+                gx, gy = load(gradient, (0, x, 0)), load(gradient, (1, x, 0))
+                along, across = gx * cos + gy * sin, gy * cos - gx * sin
+                store(shares, (x, 0), larger(along - cot * larger(across, 0.0 - across), 0.0))
+            for j in range(grid):
+                row = repeat(0.0)
+                for x in range(size):
+                    row += blur[j, x] * load(shares, (x, 0))
+                for i in range(grid):
+                    store(sums, (k, i, j, 0), load(sums, (k, i, j, 0)) + blur[i, y] * row)
+    return sums
