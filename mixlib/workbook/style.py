@@ -1,0 +1,32 @@
+"""The one look of every figure and table."""
+
+import matplotlib
+import pandas as pd
+from cycler import cycler
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness:
+# blue, orange, green, vermilion, purple, sky blue, yellow, black.
+COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#000000"]
+
+
+def apply() -> None:
+    matplotlib.rcParams.update(
+        {
+            "axes.prop_cycle": cycler(color=COLOURS),
+            "axes.spines.right": False,
+            "axes.spines.top": False,
+            "axes.titlesize": 11,
+            "figure.constrained_layout.use": True,
+            "figure.dpi": 100,
+            "figure.figsize": (7, 4),
+            "font.size": 10,
+            "grid.alpha": 0.3,
+            "image.cmap": "cividis",
+            "legend.fontsize": 9,
+            "legend.frameon": False,
+        }
+    )
+    # A number that pandas leaves out is one that nbval can't compare.
+    pd.set_option("display.max_rows", 120, "display.max_columns", 40, "display.max_colwidth", None)
+    pd.set_option("display.width", 200)
+    pd.set_option("display.html.use_mathjax", False)  # a label with two dollar signs is not an equation
