@@ -1,0 +1,254 @@
+"""Pictures of decisions: where each answer is given, to which classes, and what the limits cost.
+
+Every class has a colour. A set of classes is striped in its members' colours, and no decision is grey.
+Each function draws on `ax`, or on a new figure, and returns the figure.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.colors import to_rgba_array
+from matplotlib.legend_handler import HandlerTuple
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+from scipy.ndimage import distance_transform_edt
+
+from mixlib.jit import Array
+from mixlib.workbook.style import COLOURS
+
+Extent = tuple[float, float, float, float]  # left, right, bottom, top
+PIXELS = 360  # along each side of a partition
+STRIPE = 6  # pixels
+MOST_SETS = 24  # named in a legend or a confusion matrix
+GREY = (0.85, 0.85, 0.85)
+MARKERS = "o^sDvPX*<>"
+
+
+def class_colours(n_classes: int) -> Array:
+    """RGB rows. Yellow and black, the palette's last two, don't show once paled."""
+    colours = COLOURS[:n_classes] if n_classes <= 6 else plt.get_cmap("viridis")(np.linspace(0, 1, n_classes))
+    return to_rgba_array(colours)[:, :3]
+
+
+def set_name(members: Array, classes: Sequence[Any] | Array) -> str:
+    """An answer in words, such as "4 or 9"."""
+    names = [str(label) for label, member in zip(classes, members, strict=True) if member]
+    if len(names) in (0, len(classes)):
+        return "no decision" if names else "no class"
+    return " or ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} or {len(names) - 3} more"
+
+
+def _text(label: Any) -> str:
+    """A user's label, which matplotlib must not read as mathematics."""
+    return str(label).replace("$", r"\$")
+
+
+def _distinct(sets: Array) -> tuple[Array, Array]:
+    """The distinct answers, smallest first and then in the classes' order, and each row's index into them."""
+    sets = np.asarray(sets, bool)
+    # Neighbouring pixels mostly agree, so only the first row of each run is sorted.
+    starts = np.append(True, (sets[1:] != sets[:-1]) @ np.ones(sets.shape[1], bool))
+    keys, index = np.unique(np.c_[sets[starts].sum(axis=1), ~sets[starts]], axis=0, return_inverse=True)
+    return keys[:, 1:] == 0, index[np.cumsum(starts) - 1]
+
+
+def _stripes(members: Array) -> Array:
+    """The colours in which an answer is painted."""
+    if members.all() or not members.any():
+        return np.array([GREY if members.any() else (1.0, 1.0, 1.0)])
+    strength = np.resize([0.62, 0.62, 0.27], len(members))  # so that neighbours differ in lightness too
+    return (1 - strength[:, None] * (1 - class_colours(len(members))))[members]
+
+
+def pixel_centres(extent: Extent, pixels: int = PIXELS) -> Array:
+    """The points (pixels^2, 2) of a square picture, row by row from the bottom."""
+    steps = (np.arange(pixels) + 0.5) / pixels
+    x, y = (low + (high - low) * steps for low, high in (extent[:2], extent[2:]))
+    return np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
+
+
+def paint(sets: Array) -> Array:
+    """An RGB picture of the answers at `pixel_centres`."""
+    answers, index = _distinct(sets)
+    band = np.add.outer(np.arange(PIXELS), np.arange(PIXELS)).ravel() // STRIPE
+    stripes = [_stripes(members) for members in answers]
+    counts = np.array([len(colours) for colours in stripes])
+    palette = np.round(255 * np.concatenate(stripes)).astype(np.uint8)
+    return palette.take((counts.cumsum() - counts)[index] + band % counts[index], axis=0).reshape(
+        PIXELS, -1, 3
+    )
+
+
+def set_legend(where: Any, answers: Array, classes: Sequence[Any] | Array, **options: Any) -> None:
+    """Give axes or a figure a legend of `answers`, a row of members each. A class shows its marker too."""
+    handles, names = [], [_text(set_name(members, classes)) for members in answers]
+    for members in answers:
+        swatch: list[Any] = [Patch(facecolor=colour) for colour in _stripes(members)]
+        if members.sum() == 1:
+            swatch.append(Line2D([], [], markersize=5, **_marker(members.argmax(), len(classes))))
+        handles.append(tuple(swatch))
+    side_by_side = {tuple: HandlerTuple(ndivide=None, pad=0)}
+    options = {"title": "Answer", "handlelength": 3, "handler_map": side_by_side, **options}
+    legend = where.legend(handles, [""] * len(names), **options)
+    for text, name in zip(legend.get_texts(), names, strict=True):  # set late: "_name" would be left out
+        text.set_text(name)
+
+
+def _marker(j: int, n_classes: int) -> dict[str, Any]:
+    colour = 0.8 * class_colours(n_classes)[j]
+    return {"marker": MARKERS[j % len(MARKERS)], "color": colour, "linestyle": "", "markeredgewidth": 0}
+
+
+def _codes(y: Any, classes: Sequence[Any] | Array) -> Array:
+    labels = np.asarray(y).ravel()
+    codes = pd.Index(classes).get_indexer(labels)
+    if (codes < 0).any():
+        raise ValueError(f"y holds the label {labels[codes.argmin()]}, which is none of the classes.")
+    return codes
+
+
+def plot_partition(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    extent: Extent | None = None,
+    log_density: Callable[[Array], Array] | None = None,
+    classes: Sequence[Any] | None = None,
+    legend: bool = True,
+    ax: Any = None,
+) -> Any:
+    """The answer at each point of a plane.
+
+    model : has `predict_set` and `classes_`. Or a function from points to sets, such as
+        `lambda x: rule.predict_set(posteriors(x))`, whose columns `classes` names.
+    X, y : rows of two columns. They set the default `extent` and, with their labels `y`, are drawn.
+    extent : left, right, bottom, top.
+    log_density : a function from points to each class's log-density, for isodensity curves.
+    """
+    rows = None if X is None else np.asarray(X, float)
+    if rows is not None and rows.shape[1:] != (2,):
+        raise ValueError(f"A partition can be drawn for two columns only, but X has shape {rows.shape}.")
+    if extent is None:
+        if rows is None:
+            raise ValueError("Give X or extent, to say which part of the plane to draw.")
+        margin = 0.1 * np.where(np.ptp(rows, axis=0) > 0, np.ptp(rows, axis=0), 1)
+        (left, bottom), (right, top) = rows.min(axis=0) - margin, rows.max(axis=0) + margin
+        extent = left, right, bottom, top
+    columns = getattr(model, "feature_names_in_", getattr(X, "columns", None))
+
+    def ask(function: Callable[[Any], Array], pixels: int) -> Array:
+        points = pixel_centres(extent, pixels)
+        return function(points if columns is None else pd.DataFrame(points, columns=columns))
+
+    sets = ask(getattr(model, "predict_set", model), PIXELS)
+    n_classes = sets.shape[1]
+    labels = getattr(model, "classes_", range(n_classes)) if classes is None else classes
+    ax = ax or plt.subplots(figsize=(6.5, 4.6))[1]
+    ax.imshow(paint(sets), extent=extent, origin="lower", aspect="auto", interpolation="hanning")
+    if log_density is not None:
+        values = ask(log_density, 90).T.reshape(-1, 90, 90)
+        for value, colour in zip(values, 0.8 * class_colours(n_classes), strict=True):
+            relative = np.exp(value - value.max())
+            ax.contour(
+                relative, [0.03, 0.2, 0.6], colors=[colour], linewidths=0.8, extent=extent, origin="lower"
+            )
+    if rows is not None and y is not None:
+        codes, many = _codes(y, labels), len(rows) > 1000
+        for j in range(n_classes):
+            ax.plot(
+                *rows[codes == j].T, markersize=2 if many else 3, rasterized=many, **_marker(j, n_classes)
+            )
+    if n_classes > 6:  # too many to tell apart by colour: name each, deep inside its region
+        single = sets & (sets.sum(axis=1) == 1)[:, None]
+        for j in np.flatnonzero(single.any(axis=0)):
+            depth = distance_transform_edt(np.pad(single[:, j].reshape(PIXELS, -1), 1))[1:-1, 1:-1]
+            ax.text(*pixel_centres(extent)[depth.argmax()], _text(labels[j]), ha="center", va="center")
+    names = ["$x_1$", "$x_2$"] if columns is None else [_text(column) for column in columns]
+    ax.set(xlim=extent[:2], ylim=extent[2:], xlabel=names[0], ylabel=names[1])
+    if legend:
+        answers = _distinct(np.r_[np.eye(n_classes, dtype=bool), sets])[0]
+        if len(answers) > MOST_SETS:  # the stripes of the rest can be read from the classes' colours
+            answers = answers[(answers.sum(axis=1) == 1) | answers.all(axis=1)]
+        columns_needed = 1 + len(answers) // 18
+        set_legend(ax, answers, labels, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns_needed)
+    return ax.figure
+
+
+def set_confusion(sets: Array, y: Any, classes: Sequence[Any] | Array) -> tuple[Array, Array]:
+    """The distinct answers (answers, classes), and how many rows of each true class got each."""
+    if len(sets) != len(y):
+        raise ValueError(f"There are {len(sets)} answers, but y has {len(y)} labels.")
+    answers, index = _distinct(sets)
+    counts = np.zeros(answers.shape, int)
+    np.add.at(counts, (index, _codes(y, classes)), 1)
+    return answers, counts
+
+
+def plot_set_confusion(sets: Array, y: Any, classes: Sequence[Any] | Array, *, ax: Any = None) -> Any:
+    """Count each true class's rows by their answer, as in `(model.predict_set(X), y, model.classes_)`.
+
+    Answers that hold the true class are blue and errors are vermilion, in bold. Rare sets share two columns.
+    """
+    answers, counts = set_confusion(sets, y, classes)
+    shown = (answers.sum(axis=1) == 1) | answers.all(axis=1)
+    commonest = np.argsort(np.where(shown, 0, -counts.sum(axis=1)), kind="stable")
+    shown[commonest[: max(MOST_SETS - shown.sum(), 0)]] = True
+    names = [set_name(members, classes) for members in answers[shown]]
+    right, table = answers[shown], counts[shown]
+    if not shown.all():
+        names += ["other sets, right", "other sets, wrong"]
+        table = np.r_[table, [(counts * side)[~shown].sum(axis=0) for side in (answers, ~answers)]]
+        right = np.r_[right, [[True] * len(classes), [False] * len(classes)]]
+
+    size = min(2.5 + 0.42 * len(names), 16), min(2 + 0.34 * len(classes), 14)
+    ax = ax or plt.subplots(figsize=size)[1]
+    blue, vermilion = to_rgba_array([COLOURS[0], COLOURS[3]])[:, :3]
+    strength = 0.6 * np.log1p(table.T) / np.log1p(table.max())
+    ax.imshow(
+        np.dstack([np.where(right.T[..., None], blue, vermilion), strength]),
+        aspect="auto",
+        interpolation="none",
+    )
+    for (i, j), count in np.ndenumerate(table):
+        if count and len(classes) <= 40:
+            ax.text(i, j, count, ha="center", va="center", size=8, weight="normal" if right[i, j] else "bold")
+    ax.set_xticks(range(len(names)), map(_text, names), rotation=45, ha="right", rotation_mode="anchor")
+    ax.set_yticks(range(len(classes)), map(_text, classes))
+    ax.set(xlabel="Answer", ylabel="True class")
+    key = [
+        Patch(color=blue, alpha=0.6, label="holds the class"),
+        Patch(color=vermilion, alpha=0.6, label="error"),
+    ]
+    ax.legend(handles=key, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
+    return ax.figure
+
+
+def frontier(model: Any, X: Any, y: Any, max_errors: Sequence[float], **limits: Any) -> pd.DataFrame:
+    """The shares of error, indistinctness and rejection on (X, y), as `with_limits` moves `max_error`."""
+    shares = {}
+    for max_error in max_errors:
+        sets = model.with_limits(max_error=max_error, **limits).predict_set(X)
+        answers, counts = set_confusion(sets, y, model.classes_)
+        rejected, several = answers.all(axis=1), answers.sum(axis=1) > 1
+        kinds = counts * ~answers, (counts * answers)[several & ~rejected], counts[rejected]
+        shares[max_error] = [kind.sum() / len(sets) for kind in kinds]
+    columns = ["error", "indistinct", "rejected"]
+    return pd.DataFrame.from_dict(shares, orient="index", columns=columns).rename_axis("max_error")
+
+
+def plot_frontier(table: pd.DataFrame, *, ax: Any = None) -> Any:
+    """What a lower error costs. `table` has a rule in each row, and the columns that `frontier` gives."""
+    ax = ax or plt.subplots(figsize=(6, 3.8))[1]
+    ax.plot(table["error"], table["indistinct"], "o-", markersize=4, label="indistinct: several classes")
+    ax.plot(table["error"], table["rejected"], "s--", markersize=4, label="rejected: no decision")
+    ax.set(xlabel="Error", ylabel="Share of rows")
+    for axis in ax.xaxis, ax.yaxis:
+        axis.set_major_formatter(PercentFormatter(1))
+    ax.grid()
+    ax.legend()
+    return ax.figure

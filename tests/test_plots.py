@@ -1,0 +1,96 @@
+import itertools
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from mixlib.workbook import plots
+
+LABELS = [r"$\oops$", "_hidden", "plain"]
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def quadrants(points):
+    """Below: the first class, then the second. Above: the first or the third, then no decision."""
+    right, up = (np.asarray(points) > 0).T
+    return np.c_[up | ~right, right, up]
+
+
+def colours(patch):
+    return {tuple(pixel) for pixel in patch.reshape(-1, 3)}
+
+
+def test_a_set_is_painted_in_the_colours_of_its_members():
+    ax = plots.plot_partition(quadrants, extent=(-1, 1, -1, 1)).axes[0]
+    image, half = np.asarray(ax.images[0].get_array()), plots.PIXELS // 2
+    third = colours(plots.paint(np.tile([False, False, True], (plots.PIXELS**2, 1))))
+    assert len(colours(image[:half])) == 2
+    assert colours(image[half:, :half]) == colours(image[:half, :half]) | third
+    assert colours(image[half:, half:]) == {(217, 217, 217)}
+    names = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert names == ["0", "1", "2", "0 or 2", "no decision"]
+
+
+def test_labels_and_column_names_stay_text():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=[r"$\bad$", "b"])
+    y = np.resize(LABELS, 30)
+    figure = plots.plot_partition(quadrants, X, y, classes=LABELS)
+    figure.canvas.draw()  # matplotlib raises on mathematics that it can't parse
+    assert figure.axes[0].get_legend().get_texts()[1].get_text() == "_hidden"
+    assert [len(line.get_xdata()) for line in figure.axes[0].lines] == [10, 10, 10]
+    plots.plot_set_confusion(quadrants(X), y, LABELS).canvas.draw()
+
+
+def test_confusion_counts_match_a_crosstab():
+    rng = np.random.default_rng(1)
+    sets, y = rng.random((500, 3)) < 0.5, rng.choice([7, -1, 3], 500)
+    answers, counts = plots.set_confusion(sets, y, [-1, 3, 7])
+    expected = pd.crosstab(np.array([plots.set_name(row, "abc") for row in sets]), y)
+    assert_array_equal(counts, expected.loc[[plots.set_name(row, "abc") for row in answers]])
+
+
+def test_rare_sets_are_pooled_and_no_row_is_lost():
+    sets = np.array(list(itertools.product([False, True], repeat=8)))
+    y = np.arange(len(sets)) % 7
+    ax = plots.plot_set_confusion(sets, y, range(8)).axes[0]
+    assert len(ax.get_xticks()) == plots.MOST_SETS + 2
+    assert sum(int(text.get_text()) for text in ax.texts) == len(sets)
+    errors = sum(int(text.get_text()) for text in ax.texts if text.get_weight() == "bold")
+    assert errors == (~sets[np.arange(len(y)), y]).sum()
+
+
+def test_bad_input_is_named():
+    with pytest.raises(ValueError, match="two columns"):
+        plots.plot_partition(quadrants, np.ones((5, 3)))
+    with pytest.raises(ValueError, match="X or extent"):
+        plots.plot_partition(quadrants)
+    with pytest.raises(ValueError, match="label z"):
+        plots.plot_set_confusion(np.eye(2, dtype=bool), ["a", "z"], ["a", "b"])
+
+
+def test_the_frontier_counts_each_kind_of_answer():
+    class Threshold:
+        """Answers with the classes whose posterior is over the limit."""
+
+        classes_ = np.array(["a", "b", "c"])
+
+        def with_limits(self, max_error):
+            self.limit = max_error
+            return self
+
+        def predict_set(self, posteriors):
+            return posteriors > self.limit
+
+    posteriors = np.tile([0.7, 0.2, 0.1], (4, 1))
+    table = plots.frontier(Threshold(), posteriors, list("aabc"), [0.05, 0.15, 0.5])
+    assert_array_equal(table, [[0, 0, 1], [0.25, 0.75, 0], [0.5, 0, 0]])
+    indistinct, rejected = plots.plot_frontier(table).axes[0].lines
+    assert_array_equal(indistinct.get_xydata(), table[["error", "indistinct"]])
+    assert_array_equal(rejected.get_xydata(), table[["error", "rejected"]])
