@@ -1,0 +1,15 @@
+"""From posteriors to answers that respect limits. An answer is a set of classes."""
+
+from mixlib.decide.problem import Constraint, DecisionProblem, Outcome, Problem, class_selective
+from mixlib.decide.solver import InfeasibleError, Rule, solve
+
+__all__ = [
+    "Constraint",
+    "DecisionProblem",
+    "InfeasibleError",
+    "Outcome",
+    "Problem",
+    "Rule",
+    "class_selective",
+    "solve",
+]
