@@ -75,22 +75,8 @@ def test_bad_input_is_named():
         plots.plot_set_confusion(np.eye(2, dtype=bool), ["a", "z"], ["a", "b"])
 
 
-def test_the_frontier_counts_each_kind_of_answer():
-    class Threshold:
-        """Answers with the classes whose posterior is over the limit."""
-
-        classes_ = np.array(["a", "b", "c"])
-
-        def with_limits(self, max_error):
-            self.limit = max_error
-            return self
-
-        def predict_set(self, posteriors):
-            return posteriors > self.limit
-
-    posteriors = np.tile([0.7, 0.2, 0.1], (4, 1))
-    table = plots.frontier(Threshold(), posteriors, list("aabc"), [0.05, 0.15, 0.5])
-    assert_array_equal(table, [[0, 0, 1], [0.25, 0.75, 0], [0.5, 0, 0]])
+def test_the_frontier_draws_both_prices_against_the_error():
+    table = pd.DataFrame({"error": [0, 0.1], "indistinct": [0.3, 0.2], "rejected": [0.5, 0.05]})
     indistinct, rejected = plots.plot_frontier(table).axes[0].lines
     assert_array_equal(indistinct.get_xydata(), table[["error", "indistinct"]])
     assert_array_equal(rejected.get_xydata(), table[["error", "rejected"]])

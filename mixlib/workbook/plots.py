@@ -165,7 +165,7 @@ def plot_partition(
             )
     if n_classes > 6:  # too many to tell apart by colour: name each, deep inside its region
         single = sets & (sets.sum(axis=1) == 1)[:, None]
-        for j in np.flatnonzero(single.any(axis=0)):
+        for j in np.flatnonzero(single.any(axis=0)).tolist():
             depth = distance_transform_edt(np.pad(single[:, j].reshape(PIXELS, -1), 1))[1:-1, 1:-1]
             ax.text(*pixel_centres(extent)[depth.argmax()], _text(labels[j]), ha="center", va="center")
     names = ["$x_1$", "$x_2$"] if columns is None else [_text(column) for column in columns]
@@ -228,21 +228,8 @@ def plot_set_confusion(sets: Array, y: Any, classes: Sequence[Any] | Array, *, a
     return ax.figure
 
 
-def frontier(model: Any, X: Any, y: Any, max_errors: Sequence[float], **limits: Any) -> pd.DataFrame:
-    """The shares of error, indistinctness and rejection on (X, y), as `with_limits` moves `max_error`."""
-    shares = {}
-    for max_error in max_errors:
-        sets = model.with_limits(max_error=max_error, **limits).predict_set(X)
-        answers, counts = set_confusion(sets, y, model.classes_)
-        rejected, several = answers.all(axis=1), answers.sum(axis=1) > 1
-        kinds = counts * ~answers, (counts * answers)[several & ~rejected], counts[rejected]
-        shares[max_error] = [kind.sum() / len(sets) for kind in kinds]
-    columns = ["error", "indistinct", "rejected"]
-    return pd.DataFrame.from_dict(shares, orient="index", columns=columns).rename_axis("max_error")
-
-
 def plot_frontier(table: pd.DataFrame, *, ax: Any = None) -> Any:
-    """What a lower error costs. `table` has a rule in each row, and the columns that `frontier` gives."""
+    """What a lower error costs. `table` is from `ConstrainedClassifier.frontier`."""
     ax = ax or plt.subplots(figsize=(6, 3.8))[1]
     ax.plot(table["error"], table["indistinct"], "o-", markersize=4, label="indistinct: several classes")
     ax.plot(table["error"], table["rejected"], "s--", markersize=4, label="rejected: no decision")
