@@ -122,10 +122,10 @@ def read_claims() -> pd.DataFrame:
 
 
 def gather(file: str, columns: list[str], folders: Sequence[Path]) -> pd.DataFrame:
-    """Join the notebooks' copies of a file, as text, each from the first of `folders` that has one."""
+    """Join the notebooks' copies of a file, as text, each from the first of `folders` where it has run."""
     parts = [pd.DataFrame(columns=columns)]
     for notebook in notebooks():
-        paths = [path for folder in folders if (path := folder / notebook / file).exists()]
-        if paths:
+        paths = [folder / notebook / file for folder in folders if (folder / notebook).is_dir()]
+        if paths and paths[0].exists():
             parts.append(pd.read_csv(paths[0], dtype=str, keep_default_na=False).assign(notebook=notebook))
     return pd.concat(parts, ignore_index=True)[columns]

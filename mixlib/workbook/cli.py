@@ -1,0 +1,76 @@
+"""The `mixlib` command."""
+
+import argparse
+import shutil
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from mixlib.workbook.execute import NotebookError
+from mixlib.workbook.reproduce import reproduce
+from mixlib.workbook.run import notebooks
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="mixlib", description="Run, copy or render the mixlib workbook.")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    run = commands.add_parser("reproduce", help="run notebooks, and write their tables and figures")
+    run.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(notebooks())} (default: all)")
+    run.add_argument(
+        "--out", type=Path, metavar="DIR", help="default: figures/, or results/ if a parameter is changed"
+    )
+    run.add_argument(
+        "-p",
+        nargs=2,
+        action="append",
+        default=[],
+        dest="parameters",
+        metavar=("NAME", "VALUE"),
+        help="set a parameter, in each chosen notebook that has it",
+    )
+    run.add_argument("--jobs", type=int, default=2, metavar="N", help="notebooks to run at once (default: 2)")
+
+    copy = commands.add_parser("copy", help="copy the notebooks out, for editing")
+    copy.add_argument("folder", type=Path, metavar="DIR")
+
+    site = commands.add_parser("site", help="render the executed notebooks as a static site")
+    site.add_argument("folder", type=Path, nargs="?", default="site", metavar="DIR", help="default: site/")
+    return parser
+
+
+def copy_notebooks(folder: Path) -> None:
+    for path in notebooks().values():
+        if (folder / path.name).exists():
+            raise ValueError(
+                f"{folder / path.name} exists already. Nothing was copied: choose another folder."
+            )
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in notebooks().values():
+        shutil.copyfile(path, folder / path.name)  # not its mode, which may be read-only
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = _parser().parse_args(arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    try:
+        if options.command == "reproduce":
+            out = reproduce(options.names, options.out, dict(options.parameters), options.jobs)
+            print(f"The results are in {out}")
+        elif options.command == "copy":
+            copy_notebooks(options.folder)
+            print(f"The notebooks are in {options.folder}")
+        else:
+            from mixlib.workbook.site import render_site  # nbconvert is slow to import
+
+            print(f"Open {render_site(options.folder)}")
+    except (ValueError, OSError, NotebookError) as error:
+        sys.exit(f"mixlib: {error}")
+    except KeyboardInterrupt:
+        print("mixlib: interrupted.", file=sys.stderr)
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

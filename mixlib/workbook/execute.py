@@ -1,0 +1,129 @@
+"""One notebook: its parameters, and running it through papermill on this interpreter."""
+
+import ast
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from textwrap import indent
+from typing import Any
+
+import papermill
+from ipykernel.kernelspec import get_kernel_dict
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import AsyncKernelManager
+from jupyter_core.utils import run_sync
+from nbclient.exceptions import DeadKernelError
+from nbformat import NotebookNode
+
+from mixlib.workbook.run import Run
+
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+class NotebookError(Exception):
+    """A notebook stopped before its end."""
+
+
+def defaults(notebook: NotebookNode) -> dict[str, Any]:
+    """The names and literal values in the cell tagged `parameters`."""
+    source = "\n".join(
+        cell.source for cell in notebook.cells if "parameters" in cell.metadata.get("tags", [])
+    )
+    lines: list[Any] = ast.parse(source).body
+    return {line.targets[0].id: ast.literal_eval(line.value) for line in lines}
+
+
+def parse_value(name: str, text: str, default: Any) -> Any:
+    """`text` from the command line, as a value of the default's kind. A float may become None."""
+    if isinstance(default, str):
+        return text
+    try:
+        value = ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
+    except (ValueError, SyntaxError):
+        value = text
+    if isinstance(default, list | tuple):
+        items = value if isinstance(value, list | tuple) else text.strip("[]").split(",")
+        return [parse_value(name, str(item).strip(), next(iter(default), None)) for item in items]
+    kinds = (float, int, type(None)) if isinstance(default, float) else (type(default),)
+    if default is not None and type(value) not in kinds:
+        raise ValueError(f"The parameter {name} takes a value like {default!r}, not {text!r}.")
+    return value
+
+
+class Kernel(AsyncKernelManager):
+    """A kernel on this interpreter, whatever kernels are installed, that another thread can stop."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(kernel_name="python3")
+        self.run = run
+        self.stopped = threading.Event()
+
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        # It works in the caller's folder, for the sake of relative paths, but imports nothing from there.
+        return KernelSpec(**get_kernel_dict(["--IPKernelApp.ignore_cwd=True"]))
+
+    def stop(self) -> None:
+        self.stopped.set()
+        if pid := getattr(self.provisioner, "pid", None):
+            with suppress(OSError):  # it has ended already
+                # The kernel leads a process group, which holds its joblib workers.
+                getattr(os, "killpg", os.kill)(pid, signal.SIGTERM)
+
+    def execute(
+        self, notebook: NotebookNode, changes: dict[str, Any], tick: Callable[[], Any]
+    ) -> NotebookNode:
+        """Run the notebook with these changes to its parameters, and call `tick` after each code cell."""
+
+        def check(**_: Any) -> None:
+            if self.stopped.is_set():
+                raise NotebookError(f"{self.run.notebook} was stopped.")
+
+        check()
+        with tempfile.TemporaryDirectory() as profile:  # the user's IPython start-up files stay out
+            env = self.run.environment() | {"IPYTHONDIR": profile}
+            run_sync(self.start_kernel)(env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            try:
+                executed = papermill.execute_notebook(
+                    notebook,
+                    None,
+                    changes,
+                    kernel_name="python3",
+                    progress_bar=False,
+                    km=self,
+                    record_timing=False,
+                    coalesce_streams=True,
+                    on_cell_execute=check,
+                    on_cell_executed=lambda **_: tick(),
+                )
+            except papermill.PapermillExecutionError as error:
+                raise NotebookError(
+                    f"{self.run.notebook} failed in this cell:\n\n{indent(error.source, '    ')}\n\n"
+                    f"{error.ename}: {error.evalue}"
+                ) from error
+            except DeadKernelError as error:
+                raise NotebookError(f"The kernel of {self.run.notebook} died. Did memory run out?") from error
+            finally:
+                self.stop()
+                run_sync(self.shutdown_kernel)()
+                self.provisioner = None
+        return _without_traces(executed)
+
+
+def _without_traces(notebook: NotebookNode) -> NotebookNode:
+    """Remove what would differ from one run to the next: times, versions, and widgets' random names."""
+    notebook.metadata = {
+        "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
+        "language_info": {"name": "python", "pygments_lexer": "ipython3"},
+    }
+    for cell in notebook.cells:
+        cell.metadata = {
+            k: v for k, v in cell.metadata.items() if k not in ("papermill", "execution") and v != []
+        }
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
+    return notebook

@@ -1,0 +1,223 @@
+"""The `mixlib` command, on a throw-away checkout with tiny notebooks."""
+
+import hashlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import psutil
+import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+
+import mixlib
+from mixlib import datasets
+from mixlib.workbook import cli, reproduce, run
+from mixlib.workbook.execute import parse_value
+
+NOTEBOOKS = {
+    "00-index": ["", "print(list(read_scoreboard().cell), list(read_claims().verdict))"],
+    "01-chen": [
+        "size = 4\nseed = 7\nname = 'plot'\nfull = False",
+        "compare('chen', 'table-3', {0: size})",
+        "import matplotlib.pyplot as plt\nfig, ax = plt.subplots()\nsave_figure(fig, name)",
+        "record_claim('Sizes matter', 'holds')",
+    ],
+    "02-jrad": ["error = 0.08", "compare('jrad', 'table-1', {'gmm/50/error': error})"],
+}
+
+
+def add_notebook(root, name, parameters, *cells):
+    first = [new_markdown_cell(f"# {name}"), new_code_cell(parameters, metadata={"tags": ["parameters"]})]
+    book = new_notebook(cells=first + [new_code_cell(c) for c in ("from mixlib.workbook import *", *cells)])
+    book.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    nbformat.write(book, root / "notebooks" / f"{name}.ipynb")
+
+
+def start(root, *arguments, cwd=None):
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "mixlib.workbook.cli", *arguments],
+        cwd=cwd or root,
+        env=os.environ | {"PYTHONPATH": str(root), "JUPYTER_PATH": str(root / "jupyter")},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def command(root, *arguments, cwd=None, status=0):
+    process = start(root, *arguments, cwd=cwd)
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode == status, output
+    return output
+
+
+def snapshot(root):
+    paths = [*(root / "figures").rglob("*"), *(root / "notebooks").iterdir()]
+    return {path.relative_to(root): path.is_file() and path.read_bytes() for path in paths}
+
+
+def scores(folder):
+    return pd.read_csv(folder / "scoreboard.csv").set_index("cell")["reproduced"].to_dict()
+
+
+@pytest.fixture(scope="module")
+def reproduced(tmp_path_factory):
+    root = tmp_path_factory.mktemp("checkout")
+    shutil.copytree(Path(mixlib.__file__).parent, root / "mixlib", ignore=shutil.ignore_patterns("*.nb?"))
+    (root / "mixlib" / "__init__.py").write_text("")  # kernels start sooner without the estimators
+    (root / "pyproject.toml").touch()
+    (root / "data").mkdir()
+    published = Path(shutil.copy(datasets.ROOT / "data" / "published.csv", root / "data")).read_bytes()
+    (root / "data" / "SHA256SUMS").write_text(f"{hashlib.sha256(published).hexdigest()}  published.csv\n")
+    decoy = root / "jupyter" / "kernels" / "python3"  # an installed kernel that must not be used
+    decoy.mkdir(parents=True)
+    (decoy / "kernel.json").write_text('{"argv": ["false"], "display_name": "x", "language": "python"}')
+    (root / "notebooks").mkdir()
+    for name, cells in NOTEBOOKS.items():
+        add_notebook(root, name, *cells)
+    command(root, "reproduce")
+    return root
+
+
+@pytest.fixture
+def root(reproduced, tmp_path):
+    return shutil.copytree(reproduced, tmp_path / "dépôt {à} moi")
+
+
+def test_a_full_run_writes_the_results_and_refreshes_the_notebooks(reproduced):
+    figures = reproduced / "figures"
+    assert (figures / "scoreboard.csv").read_text().splitlines() == [
+        "paper,item,cell,published,reproduced,verdict",
+        "chen,table-3,0,4,4,agrees",
+        "jrad,table-1,gmm/50/error,0.084,0.08,agrees",
+    ]
+    assert {path.name for path in figures.iterdir()} == {"chen", "jrad", "manifest.json", "scoreboard.csv"}
+    chen = json.loads((figures / "manifest.json").read_text())["notebooks"]["chen"]
+    assert chen["files"] == sorted(path.name for path in (figures / "chen").iterdir())
+    assert {"plot.pdf", "plot.png", "table-3.csv", "table-3.md"} < set(chen["files"])
+    assert (chen["seeds"], chen["parameters"]["size"]) == ({"seed": 7}, 4)
+    assert "published.csv" in chen["data"] and "numba" in chen["versions"]
+    index = nbformat.read(reproduced / "notebooks" / "00-index.ipynb", 4)
+    assert index.cells[-1].outputs[0].text == "['0', 'gmm/50/error'] ['holds']\n"
+
+
+def test_a_partial_rerun_elsewhere_changes_no_byte(root):
+    (root / "figures" / "chen" / "my notes.txt").write_text("mine")
+    before = snapshot(root)
+    command(root, "reproduce", "chen", "-p", "size", "4")
+    assert snapshot(root) == before
+
+
+def test_changed_parameters_leave_the_reference_alone_and_paths_are_the_callers(root, tmp_path):
+    add_notebook(root, "03-own", "path = ''", "print(open(path).read())")
+    (tmp_path / "12").write_text("the caller's")
+    (tmp_path / "mixlib.py").write_text("raise ImportError")
+    before = snapshot(root)
+    command(root, "reproduce", "own", "-p", "path", "12", cwd=tmp_path)
+    assert snapshot(root) == before
+    assert "the caller's" in (tmp_path / "results" / "own" / "03-own.ipynb").read_text()
+
+
+def test_two_runs_at_once_both_land_and_remove_only_their_stale_files(root):
+    notebooks = {path: path.read_bytes() for path in (root / "notebooks").iterdir()}
+    runs = [["chen", "-p", "size", "5", "-p", "name", "other"], ["jrad", "-p", "error", "0.5"]]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda arguments: command(root, "reproduce", "--out", "figures", *arguments), runs))
+    assert scores(root / "figures") == {"0": 5, "gmm/50/error": 0.5}
+    assert [path.name for path in (root / "figures" / "chen").glob("*.png")] == ["other.png"]
+    assert notebooks == {path: path.read_bytes() for path in notebooks}
+
+
+@pytest.mark.parametrize(
+    "cell, message", [("1 / 0", "ZeroDivisionError"), ("import os; os._exit(1)", "kernel of bad died")]
+)
+def test_a_failure_leaves_the_earlier_results_whole(root, cell, message):
+    add_notebook(root, "03-bad", "", "compare('chen', 'table-3', {1: 1})", cell)
+    before = snapshot(root)
+    output = command(root, "reproduce", "bad", status=1)
+    assert message in output and "Traceback" not in output
+    assert snapshot(root) == before
+
+
+def test_ctrl_c_stops_the_kernel_and_leaves_the_earlier_results_whole(root):
+    wait = "import os, time\nwith open('p', 'w') as f: f.write(str(os.getpid()))\nos.rename('p', 'pid')"
+    add_notebook(root, "03-slow", "", "compare('chen', 'table-3', {1: 1})", wait, "time.sleep(600)")
+    before = snapshot(root)
+    process = start(root, "reproduce", "slow")
+    while not (root / "pid").exists() and process.poll() is None:
+        time.sleep(0.05)
+    process.send_signal(signal.SIGINT)
+    output = process.communicate(timeout=60)[0]
+    assert process.returncode == 130 and "Traceback" not in output
+    assert not psutil.pid_exists(int((root / "pid").read_text()))
+    assert snapshot(root) == before
+
+
+@pytest.fixture
+def in_process(root, monkeypatch):
+    for module in datasets, run, reproduce:
+        monkeypatch.setattr(module, "ROOT", root)
+    monkeypatch.setattr(reproduce, "Kernel", None)  # starting one would fail the test
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.chdir(root)
+    return root
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        ("chen chan", "no notebook 'chan'.*index, chen, jrad"),
+        ("jrad -p size 3", "(?s)no parameter 'size'.*jrad: error"),
+        ("-p size 2.5", "size takes a value like 4"),
+        ("-p full yes", "full takes a value like False"),
+        ("--jobs 0", "at least 1"),
+        ("--out pyproject.toml/x", "not a folder"),
+    ],
+)
+def test_bad_arguments_stop_before_any_kernel_starts(in_process, arguments, message):
+    with pytest.raises(SystemExit, match=message):
+        cli.main(["reproduce", *arguments.split()])
+
+
+def test_damaged_data_and_a_foreign_manifest_stop_before_any_kernel_starts(in_process):
+    Path("manifest.json").write_text('{"name": "an app"}')
+    with pytest.raises(SystemExit, match="not mixlib's manifest"):
+        cli.main(["reproduce", "--out", "."])
+    Path("data/published.csv").write_text("paper")
+    with pytest.raises(SystemExit, match="published.csv is damaged"):
+        cli.main(["reproduce"])
+
+
+@pytest.mark.parametrize(
+    "text, default, value",
+    [
+        ("007", "", "007"),
+        ("true", False, True),
+        ("1e-2", 0.05, 0.01),
+        ("None", 0.05, None),
+        ("0.1", None, 0.1),
+        ("gamma", ["trimodal"], ["gamma"]),
+        ("[a, b]", ["x"], ["a", "b"]),
+        ("50,100", (50,), [50, 100]),
+        ("50", [1], [50]),
+    ],
+)
+def test_a_parameter_takes_the_kind_of_its_default(text, default, value):
+    assert repr(parse_value("name", text, default)) == repr(value)
+
+
+def test_copy_never_overwrites_an_edited_notebook(in_process):
+    cli.main(["copy", "mine"])
+    assert sorted(os.listdir("mine")) == sorted(os.listdir("notebooks"))
+    Path("mine/02-jrad.ipynb").write_text("edited")
+    with pytest.raises(SystemExit, match="exists already"):
+        cli.main(["copy", "mine"])
+    assert Path("mine/02-jrad.ipynb").read_text() == "edited"
