@@ -1,1 +1,35 @@
 """Gaussian mixture classifiers, and decisions that keep limits on their risks."""
+
+from mixlib.classify import MCE, MMP, Criterion, Margin, MixtureClassifier
+from mixlib.datasets import load_mnist
+from mixlib.decide import (
+    ConstrainedClassifier,
+    Constraint,
+    DecisionProblem,
+    InfeasibleError,
+    class_selective,
+    solve,
+)
+from mixlib.density import AutoClass, GaussianMixture, GreedyMixture, Parzen, principal_axes
+from mixlib.features import GradientFeatures
+
+__all__ = [
+    "MCE",
+    "MMP",
+    "AutoClass",
+    "ConstrainedClassifier",
+    "Constraint",
+    "Criterion",
+    "DecisionProblem",
+    "GaussianMixture",
+    "GradientFeatures",
+    "GreedyMixture",
+    "InfeasibleError",
+    "Margin",
+    "MixtureClassifier",
+    "Parzen",
+    "class_selective",
+    "load_mnist",
+    "principal_axes",
+    "solve",
+]

@@ -35,6 +35,20 @@ def check_amount(value: Any, name: str) -> float:
     return float(value)
 
 
+def check_per_column(value: Any, name: str, d: int, keyword: str, zero: bool = False) -> Array | None:
+    """A number or one for each column, as an array (d,). None if `value` is the keyword."""
+    if isinstance(value, str) and value == keyword:
+        return None
+    array = np.asarray(value)
+    if array.dtype.kind in "iuf" and array.shape in ((), (d,)):
+        array = array * np.ones(d)
+        if (array.min() > 0 or (zero and array.min() == 0)) and array.max() < np.inf:
+            return array
+    raise ValueError(
+        f"{name} must be {keyword!r}, a positive number or one for each of {d} columns, not {value!r}."
+    )
+
+
 def check_choice(value: Any, name: str, choices: Any) -> None:
     if value not in tuple(choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")

@@ -19,6 +19,7 @@ _AVX512 = numba.config.CPU_NAME is None and binding.get_host_cpu_features().get(
 LANES = 32 if _AVX512 else 8  # so that four vectors fill half of the processor's registers
 
 _FLOATS, _INTS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
+_intrinsic: Any = intrinsic  # its result is called without the typing context
 _LANE = ir.IntType(32)
 
 
@@ -56,13 +57,13 @@ def _index(array: Any) -> Any:
     return types.UniTuple(types.intp, array.ndim)
 
 
-@intrinsic
+@_intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """The LANES numbers that start at `array[index]`. `index` is a tuple, and is not checked."""
     return _vector(array, index), lambda c, b, s, args: b.load(_address(c, b, s, args), align=8)
 
 
-@intrinsic
+@_intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(

@@ -1,0 +1,219 @@
+"""A model as unconstrained parameters, and the gradient of any criterion with respect to them.
+
+Table 2 of Chen et al. frees the constrained parameters:
+
+    lambda = exp(lambda~)    t = exp(t~)    variance = exp(variance~) + floor    w = softmax(w~)
+
+Here each is a step away from the starting model, in units of that model's own deviations, so one
+learning rate suits any table. A full component has no such variances: the steps move its whitening
+factor, whose diagonal stays positive through exp.
+
+The gradient of sum_i u_i log p(x_i) needs only EM's moments, with row i weighted by u_i.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from mixlib.classify.criteria import Criterion
+from mixlib.classify.model import Model, with_mixture
+from mixlib.density.kernels import accumulate, add_products, log_joint, new_strips, normalise, pack
+from mixlib.density.mixture import IDENTITY, Mixture
+from mixlib.jit import Array, kernel, run_in_pieces
+from mixlib.simd import LANES, load, repeat, store
+
+NEGLIGIBLE = 1e-6  # rows whose derivative is under this share of the batch's largest are skipped
+
+
+@kernel
+def _gather(strips: Array, rows: Array, weights: Array) -> Array:
+    """The strips of the given rows alone, each times its weight."""
+    out = new_strips(-(-len(rows) // LANES), strips.shape[1])
+    for j in range(strips.shape[1] if len(rows) else 0):
+        store(out, (len(out) - 1, j, 0), 0.0)
+    for i in range(len(rows)):
+        source, target = strips[rows[i] // LANES, :, rows[i] % LANES], out[i // LANES, :, i % LANES]
+        for j in range(len(source)):
+            target[j] = source[j] * weights[i]
+    return out
+
+
+@kernel
+def _slopes(Z: Array, shares: Array, means: Array, precisions: Array) -> None:
+    """Replace each z by the derivative of its weighted log-density with respect to z."""
+    for s in range(len(Z)):
+        for j in range(Z.shape[1]):
+            z, slope = load(Z, (s, j, 0)), repeat(0.0)
+            for k in range(len(means)):
+                slope += load(shares, (s, k, 0)) * ((means[k, j] - z) * precisions[k, j])
+            store(Z, (s, j, 0), slope)
+
+
+class Objective:
+    """The mean loss of a batch as a function of the flat vector `parameters`, which starts at zero."""
+
+    def __init__(self, model: Model, criterion: Criterion, priors: Array, learn_transform: bool) -> None:
+        self.start, self.criterion, self.priors = model, criterion, priors
+        self.mixtures: list[Mixture] = [density.mixture_ for density in model.densities]
+        n_classes, d = len(self.mixtures), len(self.mixtures[0].centre)
+        self.full = any(m.covariances.shape[1] > 1 for m in self.mixtures)
+        self.learn_transform = learn_transform and not self.full  # a full covariance needs no transform
+        sizes = [len(m.weights) for m in self.mixtures]
+        self.owner = np.repeat(range(n_classes), sizes)
+        self.spans = [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
+
+        self.log_weights = np.log(np.concatenate([m.weights for m in self.mixtures]))
+        self.means = np.concatenate([m.means for m in self.mixtures])
+        variances = np.concatenate([m.variances for m in self.mixtures])
+        if self.full:
+            factors = [m.terms[-1] for m in self.mixtures]
+            self.factors = np.concatenate([f if f.shape[1] > 1 else f * np.eye(d) for f in factors])
+            self.mean_unit = (self.factors**2).sum(axis=1) ** -0.5
+            self.factor_unit = np.tri(d, k=-1) / np.sqrt(d * variances)[:, None]
+        else:
+            floors = np.stack([m.floor * np.ones(d) for m in self.mixtures])[self.owner]
+            self.floor = np.minimum(floors, 0.999 * variances)
+            self.excess, self.mean_unit = variances - self.floor, np.sqrt(variances)
+        self.transforms = [m.transform for m in self.mixtures]
+        # Steps in lambda take up those of the transform's determinant, which `model` gives back.
+        self.log_det = np.array([np.linalg.slogdet(a).logabsdet for a in self.transforms])
+        if self.learn_transform:
+            self.transforms = [a if a.size else np.eye(d) for a in self.transforms]
+            self.transform_unit = np.stack([_transform_unit(m) for m in self.mixtures])
+
+        shapes = {
+            "lambda": (n_classes,),
+            "t": (n_classes if criterion.learns_t else 0,),
+            "weights": self.log_weights.shape,
+            "means": self.means.shape,
+            "spreads": self.factors.shape if self.full else variances.shape,
+            "transforms": (n_classes if self.learn_transform else 0, d, d),
+        }
+        ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
+        self.parameters, self.gradient = np.zeros(ends[-1]), np.zeros(ends[-1])
+        self.step, self.slope = (
+            {
+                name: part.reshape(shapes[name])
+                for name, part in zip(shapes, np.split(flat, ends[:-1]), strict=True)
+            }
+            for flat in (self.parameters, self.gradient)
+        )
+
+    def _components(self) -> tuple[Array, Array, Array, Array]:
+        """Weights, offsets, means and factors of all classes' components, at the current parameters."""
+        weights = np.exp(self.log_weights + self.step["weights"])
+        weights /= np.bincount(self.owner, weights)[self.owner]
+        d = self.means.shape[1]
+        if self.full:
+            factors = self.factors + self.factor_unit * self.step["spreads"]
+            factors[:, range(d), range(d)] *= np.exp(self.step["spreads"].diagonal(axis1=1, axis2=2))
+            diagonal = factors.diagonal(axis1=1, axis2=2)
+        else:
+            diagonal = 1 / np.sqrt(self.excess * np.exp(self.step["spreads"]) + self.floor)
+            factors = diagonal[:, None]
+        offsets = np.log(weights) + np.log(diagonal).sum(axis=1) - d * math.log(2 * math.pi) / 2
+        return weights, offsets, self.means + self.mean_unit * self.step["means"], factors
+
+    def _transform(self, c: int) -> Array:
+        if self.learn_transform:
+            return self.transforms[c] + self.transform_unit[c] * self.step["transforms"][c]
+        return self.transforms[c]
+
+    def _growth(self) -> Array:
+        """t over its starting value. The whole starting score is scaled by it, so a step in t moves no boundary s = 0."""
+        return np.exp(self.step["t"]) if self.criterion.learns_t else np.ones(len(self.spans))
+
+    def model(self) -> Model:
+        weights, _, means, factors = self._components()
+        covariances = np.linalg.inv(factors.mT @ factors) if self.full else factors**-2
+        mixtures = [
+            replace(
+                m,
+                weights=weights[k],
+                means=means[k],
+                covariances=covariances[k],
+                transform=self._transform(c),
+            )
+            for c, (m, k) in enumerate(zip(self.mixtures, self.spans, strict=True))
+        ]
+        gained = np.array([np.linalg.slogdet(m.transform).logabsdet for m in mixtures]) - self.log_det
+        log_lambda = self._growth() * (self.start.log_lambda - self.start.t * gained) + self.step["lambda"]
+        densities = list(map(with_mixture, self.start.densities, mixtures))
+        return Model(densities, log_lambda, self._growth() * self.start.t)
+
+    def __call__(self, X: Array, codes: Array, row_weights: Array) -> float:
+        """The weighted mean loss of these rows. Its derivative is left in `gradient`."""
+        (n, d), n_classes = X.shape, len(self.spans)
+        weights, offsets, means, factors = self._components()
+        ones, log_density = np.ones((-(-n // LANES), LANES)), np.empty((n_classes, -(-n // LANES), LANES))
+        kept: dict[int, tuple[Array, Array]] = {}
+
+        def forward(first: int, last: int) -> None:
+            for c in range(first, last):
+                k = self.spans[c]
+                Z, shares = kept[c] = new_strips(len(ones), d), new_strips(len(ones), k.stop - k.start)
+                pack(X, self.mixtures[c].centre, self._transform(c), Z)
+                log_joint(Z, offsets[k], means[k], factors[k], new_strips(2, d), shares)
+                normalise(shares, ones, log_density[c])
+
+        cost = n * (2 * factors.size + sum(a.size for a in self.transforms))
+        run_in_pieces(forward, n_classes, cost)
+        growth = self._growth()
+        scaled = growth * (
+            self.start.log_lambda
+            + self.start.t * (log_density.reshape(n_classes, -1)[:, :n].T + self.log_det)
+        )
+        losses, by_score = self.criterion(
+            scaled + self.step["lambda"], codes[:, None] == np.arange(n_classes), self.priors
+        )
+        by_score *= (row_weights / n)[:, None]
+        by_log_density = (by_score * (growth * self.start.t)).T
+        matters = abs(by_log_density) > NEGLIGIBLE * abs(by_log_density).max()
+        moments = np.zeros((len(means), 2 + factors.shape[1], d))
+
+        def backward(first: int, last: int) -> None:
+            for c in range(first, last):
+                k, rows = self.spans[c], np.flatnonzero(matters[c])
+                Z, shares = (
+                    _gather(kept[c][0], rows, ones.ravel()),
+                    _gather(kept[c][1], rows, by_log_density[c, rows]),
+                )
+                scratch = new_strips(len(Z), d)
+                accumulate(Z, shares, means[k], scratch, moments[k])
+                if self.learn_transform:
+                    _slopes(Z, shares, means[k], factors[k, 0] ** 2)
+                    pack(X[rows], self.mixtures[c].centre, IDENTITY, scratch)
+                    self.slope["transforms"][c] = 0
+                    add_products(Z, scratch, np.zeros(d), self.slope["transforms"][c], False)
+                    self.slope["transforms"][c] *= self.transform_unit[c]
+
+        run_in_pieces(backward, n_classes, cost)
+        self.slope["lambda"][:] = by_score.sum(axis=0)
+        if self.criterion.learns_t:
+            self.slope["t"][:] = (by_score * scaled).sum(axis=0)
+        self._chain(moments, weights, factors)
+        return float(losses @ row_weights / n)
+
+    def _chain(self, moments: Array, weights: Array, factors: Array) -> None:
+        """From the moments to the derivatives of the components' parameters."""
+        mass, first, second = moments[:, 0, :1], moments[:, 1], moments[:, 2:]
+        self.slope["weights"][:] = mass[:, 0] - weights * np.bincount(self.owner, mass[:, 0])[self.owner]
+        if self.full:
+            i = np.arange(first.shape[1])
+            by_factor = -factors @ (np.tril(second) + np.tril(second, -1).mT)
+            self.slope["means"][:] = self.mean_unit * (factors.mT @ (factors @ first[..., None]))[..., 0]
+            self.slope["spreads"][:] = self.factor_unit * by_factor
+            self.slope["spreads"][:, i, i] = mass + by_factor[:, i, i] * factors[:, i, i]
+        else:
+            precisions = factors[:, 0] ** 2
+            self.slope["means"][:] = self.mean_unit * precisions * first
+            self.slope["spreads"][:] = (second[:, 0] * precisions - mass) / 2 * (1 - self.floor * precisions)
+
+
+def _transform_unit(mixture: Mixture) -> Array:
+    """Steps (d, d) that together move each z by about one of its components' deviations."""
+    within = mixture.weights @ mixture.variances
+    overall = within + mixture.weights @ mixture.means**2
+    of_x = np.linalg.inv(mixture.transform) ** 2 @ overall if mixture.transform.size else overall
+    return np.sqrt(within[:, None] / of_x / len(within))

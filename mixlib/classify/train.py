@@ -1,0 +1,55 @@
+"""The one trainer: Adam (Kingma and Ba 2015) on any criterion, its rate falling along half a cosine."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from mixlib.classify.criteria import Criterion
+from mixlib.classify.gradient import Objective
+from mixlib.classify.model import Model
+from mixlib.jit import Array, kernel
+
+
+@kernel
+def _adam(parameters: Array, gradient: Array, mean: Array, square: Array, rate: float, steps: int) -> None:
+    rate *= math.sqrt(1 - 0.999**steps) / (1 - 0.9**steps)
+    for i in range(len(parameters)):
+        mean[i] += 0.1 * (gradient[i] - mean[i])
+        square[i] += 0.001 * (gradient[i] ** 2 - square[i])
+        parameters[i] -= rate * mean[i] / (math.sqrt(square[i]) + 1e-9)
+
+
+@dataclass(frozen=True)
+class Trainer:
+    criterion: Criterion
+    priors: Array
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    learn_transform: bool = False
+
+    def row_weights(self, codes: Array) -> Array:
+        """What gives each class its prior's share of these rows."""
+        return self.priors[codes] * len(codes) / np.bincount(codes)[codes]
+
+    def run(
+        self, model: Model, X: Array, codes: Array, rng: np.random.Generator
+    ) -> Iterator[tuple[Model, float]]:
+        """The model after each epoch, and that epoch's mean loss."""
+        objective = Objective(model, self.criterion, self.priors, self.learn_transform)
+        mean, square = np.zeros((2, len(objective.parameters)))
+        weights, batches, step = self.row_weights(codes), -(-len(X) // self.batch_size), 0
+        blas = ThreadpoolController()
+        for _ in range(self.epochs):
+            loss = 0.0
+            with blas.limit(limits=1, user_api="blas"):  # its idle threads would spin on the kernels' cores
+                for rows in np.array_split(rng.permutation(len(X)), batches):
+                    loss += objective(X[rows], codes[rows], weights[rows]) * len(rows) / len(X)
+                    rate = self.learning_rate * (1 + math.cos(math.pi * step / (self.epochs * batches))) / 2
+                    step += 1
+                    _adam(objective.parameters, objective.gradient, mean, square, rate, step)
+                model = objective.model()
+            yield model, loss

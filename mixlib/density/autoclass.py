@@ -1,0 +1,194 @@
+"""AutoClass (Cheeseman and Stutz 1996): a Bayesian search for the number of diagonal components.
+
+Each try starts from some size J, climbs to a maximum of the posterior, and lets starved components
+die. Tries are ranked by the Cheeseman-Stutz approximation of the evidence,
+
+    log p(X | J) = log p(X, z | J) + log p(X | theta) - log p(X, z | theta),
+
+where z is the rows' weighted assignment and theta the fitted parameters. Priors and constants are those
+of the model `single_normal_cn` in NASA's AutoClass C 3.3.6, whose score this one equals.
+
+Chen et al. pick a size "by rank and clustering stability", and define neither. Here a try is stable
+if a fresh start of its size puts at least STABLE of the rows in the same clusters, and the stable
+size is that of the best-ranked stable try.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.special import gammaln
+from tqdm import tqdm
+
+from mixlib.checks import check_amount, check_count, check_per_column
+from mixlib.density import columns, em
+from mixlib.density.base import MixtureDensity
+from mixlib.density.mixture import IDENTITY, Mixture, Rows, factorise
+from mixlib.jit import Array
+
+START_SIZES = (2, 3, 5, 7, 10, 15, 25)
+STABLE = 0.75
+
+
+class Try(NamedTuple):
+    start_size: int
+    mixture: Mixture
+    score: float
+    trace: Array  # the log-likelihood in each cycle
+
+
+@dataclass
+class Model:
+    """AutoClass's priors for one table, whose rows are centred on their mean."""
+
+    rows: Rows
+    error: Array  # of measurement, for each column
+    reach: Array  # half of each column's range: the prior's deviation for means
+
+    def __post_init__(self) -> None:
+        self.sigma_min = 5 * self.error
+        self.reach = np.maximum(self.reach, 1.1 * self.sigma_min)  # a prior on sigma needs an interval
+
+    def statistics(self, moments: Array, about: Array) -> tuple[Array, Array, Array]:
+        """Each component's weight (J, 1), mean and clipped variance (J, d)."""
+        w = np.maximum(moments[:, 0, :1], 1e-300)
+        shift = moments[:, 1] / w
+        return w, about + shift, np.clip(moments[:, 2] / w - shift**2, self.sigma_min**2, self.reach**2)
+
+    def parameters(self, w: Array, xbar: Array, s2: Array) -> tuple[Array, Array, Array]:
+        """The posterior's weights, means and covariances."""
+        rho = s2 / ((w + 1) * self.reach**2)
+        return (w[:, 0] + 1 / len(w)) / (w.sum() + 1), (1 - rho) * xbar, (s2 * w / (w + 1))[:, None]
+
+    def expect(self, weights: Array, means: Array, covariances: Array) -> tuple[float, Array]:
+        offsets, factors = factorise(weights, covariances, 0 * self.error)
+        log_likelihood, moments = self.rows.sweep(offsets, means, factors)
+        return log_likelihood + self.rows.weight * np.log(self.error).sum(), moments
+
+    def score(self, weights: Array, means: Array, covariances: Array) -> float:
+        """The Cheeseman-Stutz score of these parameters."""
+        log_likelihood, moments = self.expect(weights, means, covariances)
+        w, xbar, s2 = self.statistics(moments, means)
+        w = np.maximum(w, 1.001) if len(w) > 1 else np.maximum(w, 2)
+        n, j, v = self.rows.weight, len(w), covariances[:, 0]
+        fit = np.log(2 * np.pi * v) + (s2 + (xbar - means) ** 2) / v
+        complete = w[:, 0] @ np.log(weights) - (w * fit).sum() / 2  # its w log(error) cancels the marginal's
+        marginal = (
+            gammaln((w - 1) / 2)
+            - w / 2 * np.log(np.pi * w)
+            - (w - 1) / 2 * np.log(s2)
+            - (xbar / self.reach) ** 2 / 2
+            - np.log(2**1.5 * self.reach * np.log(self.reach / self.sigma_min))
+        ).sum()
+        if j > 1:
+            marginal += (
+                gammaln(j - 1) - gammaln(n + j - 1) + (gammaln(w + 1 - 1 / j) - gammaln(1 - 1 / j)).sum()
+            )
+        return float(marginal + gammaln(j + 1) + log_likelihood - complete)
+
+    def climb(self, seeds: Array, metric: Array, max_iter: int, tol: float) -> Try:
+        """One try, from the rows nearest to each seed."""
+        n = self.rows.weight
+        shares, xbar, s2 = em.split(self.rows, seeds, metric, 0 * self.error)
+        w, s2 = n * shares[:, None], np.clip(s2[:, 0], self.sigma_min**2, self.reach**2)
+        trace, since_death = np.empty(max_iter), 0
+        for cycle in range(max_iter):
+            alive = w[:, 0] > max(2.1, 0.001 * n / len(w))
+            alive[w.argmax()] = True
+            if not alive.all():
+                w, xbar, s2, since_death = w[alive], xbar[alive], s2[alive], cycle
+            parameters = self.parameters(w, xbar, s2)
+            trace[cycle], moments = self.expect(*parameters)
+            w, xbar, s2 = self.statistics(moments, parameters[1])
+            if w.min() > 2.1 and em.has_converged(trace[since_death : cycle + 1], tol * n):
+                break
+        mixture = Mixture(*parameters, self.rows.centre, IDENTITY)
+        return Try(len(seeds), mixture, self.score(*parameters), trace[: cycle + 1])
+
+
+def agreement(first: Array, second: Array) -> float:
+    """The share of rows in matching clusters, under the best matching of two clusterings."""
+    table = np.zeros((first.max() + 1, second.max() + 1))
+    np.add.at(table, (first, second), 1)
+    return float(table[linear_sum_assignment(table, maximize=True)].sum() / len(first))
+
+
+class AutoClass(MixtureDensity):
+    """The best-scoring diagonal mixture of `n_tries` tries, or one Gaussian if that scores higher.
+
+    `error` is the error of measurement: a number, one for each column, or "auto" for a hundredth of
+    each column's spread or a tenth of its rounding step, whichever is more.
+
+    After `fit`: `n_components_` (the best-scoring size), `score_`, `stable_size_`, `tries_` (a table
+    in order of rank) and `traces_` (the log-likelihood in each cycle of each try, in that order).
+    """
+
+    covariance_type = "diag"
+
+    def __init__(
+        self,
+        n_tries: int = 10,
+        *,
+        error: Any = "auto",
+        max_iter: int = 200,
+        tol: float = 1e-3,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_tries = n_tries
+        self.error = error
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _fit(self, X: Array, step: Array) -> Mixture:
+        n_tries, max_iter = check_count(self.n_tries, "n_tries"), check_count(self.max_iter, "max_iter")
+        tol, rng = check_amount(self.tol, "tol"), np.random.default_rng(self.random_state)
+        kept = columns.independent(X)
+        points, weights = columns.distinct_rows(np.ascontiguousarray(X[:, kept]))
+        spread = np.maximum(columns.centre_and_spread(points)[1], step[kept])
+        rows = Rows(points, weights, np.average(points, axis=0, weights=weights))
+        error = check_per_column(self.error, "error", len(kept), "auto")
+        error = np.maximum(spread / 100, step[kept] / 10) if error is None else error[kept]
+        model = Model(rows, error, np.ptp(points, axis=0) / 2)
+
+        def climb(size: int) -> Try:
+            seeds = points[rng.choice(len(points), min(size, len(points)), replace=False)] - rows.centre
+            return model.climb(seeds, 1 / spread[None], max_iter, tol)
+
+        def clusters(found: Try) -> Array:
+            return found.mixture.evaluate(points, responsibilities=True)[1].argmax(axis=1)
+
+        tries = [climb(1)]
+        for i in tqdm(range(n_tries), desc="AutoClass", unit=" tries", disable=not self.verbose):
+            tries.append(climb(START_SIZES[i] if i < len(START_SIZES) else _next_size(tries, rng)))
+            tries.sort(key=lambda found: -round(found.score, 4))
+
+        sizes, agreements = [len(found.mixture.weights) for found in tries], np.full(len(tries), np.nan)
+        for rank, found in enumerate(tries):  # it ends, at the latest, with the single Gaussian
+            agreements[rank] = agreement(clusters(found), clusters(climb(sizes[rank])))
+            if agreements[rank] >= STABLE:
+                break
+        self.stable_size_, self.score_ = sizes[rank], tries[0].score
+        self.traces_, self.n_iter_ = [found.trace for found in tries], len(tries[0].trace)
+        self.tries_ = pd.DataFrame(
+            {
+                "start_size": [found.start_size for found in tries],
+                "size": sizes,
+                "cycles": [len(found.trace) for found in tries],
+                "score": [found.score for found in tries],
+                "agreement": agreements,
+            },
+            index=pd.RangeIndex(1, len(tries) + 1, name="rank"),
+        )
+        return em.widen(tries[0].mixture, X, kept, columns.rounding_variance(step), full=False)
+
+
+def _next_size(ranked: list[Try], rng: np.random.Generator) -> int:
+    """A draw from the log-normal fitted to the starting sizes of the ten best tries."""
+    logs = np.log([found.start_size for found in ranked if found.start_size > 1][:10])
+    return max(2, round(math.exp(rng.normal(logs.mean(), logs.std()))))

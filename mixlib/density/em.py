@@ -1,0 +1,148 @@
+"""Expectation-maximisation for Gaussian mixtures (Dempster, Laird and Rubin 1977).
+
+Each row is taken to be blurred by noise with variances b, and EM maximises the mean over rows of
+
+    log sum_k w_k N(x; m_k, S_k) exp(-trace(S_k^-1 diag b) / 2),
+
+which bounds the log-likelihood of the blurred rows from below. Its exact M-step is the usual one
+with b added to each diagonal. So the floor never makes an iteration lower the objective, and with
+b at the variance of rounding, a spike on one level of a rounded column gains nothing.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.cluster import kmeans_plusplus
+
+from mixlib.density import kernels
+from mixlib.density.mixture import Mixture, Rows, factorise
+from mixlib.jit import PIECE, WORTH_A_THREAD, Array, kernel
+
+
+class Run(NamedTuple):
+    mixture: Mixture
+    trace: Array  # the objective before each M-step
+    converged: bool
+
+
+@kernel
+def maximise(
+    moments: Array, weight: float, blur: Array, weights: Array, means: Array, covariances: Array
+) -> None:
+    """The M-step, in place, from moments about `means` of rows that weigh `weight` in all."""
+    k, r, d = covariances.shape
+    for c in range(k):
+        weights[c] = moments[c, 0, 0] / weight
+        scale = 1 / max(moments[c, 0, 0], 1e-300)
+        for i in range(d):
+            shift = moments[c, 1, i] * scale
+            means[c, i] += shift
+            row = min(i, r - 1)
+            for j in range(i if r > 1 else 0):
+                value = (moments[c, 2 + i, j] - shift * moments[c, 1, j]) * scale
+                covariances[c, i, j] = covariances[c, j, i] = value
+            covariances[c, row, i] = max(moments[c, 2 + row, i] * scale - shift * shift, 0.0) + blur[i]
+
+
+@kernel
+def has_converged(trace: Array, tol: float) -> bool:
+    """Whether the gain still to come, extrapolated as a geometric series, has twice been under `tol`.
+
+    On a plateau the gains are small but don't shrink, so the series has no sum and EM goes on.
+    """
+    if len(trace) < 4:
+        return False
+    for i in range(len(trace) - 2, len(trace)):
+        gain, before = abs(trace[i] - trace[i - 1]), abs(trace[i - 1] - trace[i - 2])
+        if not (gain * before < tol * (before - gain) or gain < 1e-6 * tol):
+            return False
+    return True
+
+
+@kernel
+def _iterate(
+    Z: Array,
+    row_weights: Array,
+    weight: float,
+    blur: Array,
+    weights: Array,
+    means: Array,
+    covariances: Array,
+    trace: Array,
+    done: int,
+    tol: float,
+) -> int:
+    """EM without leaving compiled code, where an iteration is quicker than a call from Python."""
+    while done < len(trace) and not has_converged(trace[:done], tol):
+        offsets, factors = factorise(weights, covariances, blur)
+        log_likelihood, moments = kernels.sweep(Z, row_weights, offsets, means, factors)
+        maximise(moments, weight, blur, weights, means, covariances)
+        trace[done] = log_likelihood / weight
+        done += 1
+    return done
+
+
+def run(
+    rows: Rows,
+    start: tuple[Array, Array, Array],
+    blur: Array,
+    max_iter: int,
+    tol: float,
+    progress: Callable[[int], object] = int,
+) -> Run:
+    """EM from `start`: weights, means and covariances. `progress` is told of finished iterations."""
+    weights, means, covariances = state = [np.array(part, order="C") for part in start]
+    trace, done, cost = np.empty(max_iter), 0, rows.cost(covariances)
+    while done < max_iter and not has_converged(trace[:done], tol):
+        before = done
+        if cost <= WORTH_A_THREAD:
+            stop = done + int(10 * PIECE / cost)
+            done = _iterate(rows.strips, rows.weights, rows.weight, blur, *state, trace[:stop], done, tol)
+        else:
+            offsets, factors = factorise(weights, covariances, blur)
+            log_likelihood, moments = rows.sweep(offsets, means, factors)
+            maximise(moments, rows.weight, blur, *state)
+            trace[done], done = log_likelihood / rows.weight, done + 1
+        progress(done - before)
+        if not -1e290 < trace[done - 1] < np.inf:
+            raise ValueError(
+                "A component collapsed onto too few rows. Leave reg_covar at 'auto', or raise it."
+            )
+    alive = weights > 0
+    mixture = Mixture(weights[alive], means[alive], covariances[alive], rows.centre, rows.transform, blur)
+    return Run(mixture, trace[:done], has_converged(trace[:done], tol))
+
+
+def split(
+    rows: Rows, means: Array, metric: Array, blur: Array, rounds: int = 1
+) -> tuple[Array, Array, Array]:
+    """Weights, means and covariances of the rows nearest to each mean, after `rounds` of k-means.
+
+    `metric` (r, d) is a factor as the kernels take them: distances are |metric (x - mean)|.
+    """
+    k = len(means)
+    weights, means, covariances = np.empty(k), means.copy(), np.empty((k, *metric.shape))
+    sharp = np.tile(1e4 * metric, (k, 1, 1))  # so narrow that the E-step assigns rows outright
+    for _ in range(rounds):
+        maximise(rows.sweep(np.zeros(k), means, sharp)[1], rows.weight, blur, weights, means, covariances)
+    return weights, means, covariances
+
+
+def seeds(points: Array, weights: Array, k: int, metric: Array, rng: np.random.Generator) -> Array:
+    """k of the distinct `points`, spread out by k-means++ under `metric`."""
+    scaled = points * metric if len(metric) == 1 else points @ metric.T
+    return points[kmeans_plusplus(scaled, k, sample_weight=weights, random_state=rng.integers(2**31))[1]]
+
+
+def widen(mixture: Mixture, X: Array, kept: Array, blur: Array, full: bool) -> Mixture:
+    """Extend a mixture of the columns `kept` to all of X, by one M-step under its responsibilities."""
+    if kept.all():
+        return mixture
+    k, d = len(mixture.weights), X.shape[1]
+    centre, means, factors = X[0].copy(), np.zeros((k, d)), np.zeros((k, d if full else 1, d))
+    centre[kept], means[:, kept] = mixture.centre, mixture.means
+    factors[np.ix_(range(k), kept if full else [0], kept)] = mixture.terms[-1]
+    rows, weights, covariances = Rows(X, np.ones(len(X)), centre), np.empty(k), np.empty_like(factors)
+    maximise(rows.sweep(mixture.terms[2], means, factors)[1], rows.weight, blur, weights, means, covariances)
+    return Mixture(weights, means, covariances, centre, rows.transform)

@@ -1,0 +1,203 @@
+"""The one E-step behind EM, greedy EM, AutoClass, Parzen and the discriminative trainer.
+
+Rows are held in strips, of shape (strips, d, LANES), so that a vector holds one column of LANES
+rows. They are worked through a block of strips at a time, which keeps the responsibilities in cache:
+nothing of size rows x components is ever stored.
+
+A mixture of k components reaches these kernels as three arrays:
+
+    offsets  (k,)        the log of each weighted component at its own mean
+    means    (k, d)
+    factors  (k, r, d)   what whitens x - mean: 1 / deviation for a diagonal component (r = 1),
+                         the inverse of the covariance's Cholesky factor for a full one (r = d)
+
+and its weighted sums leave as `moments` (k, 2 + r, d): the total weight in [k, 0, 0], the sum of
+x - mean in [k, 1], and that of its squares or outer products in [k, 2:]. Summing about the current
+means loses no digits on data far from the origin.
+"""
+
+import numpy as np
+
+from mixlib.jit import Array, kernel
+from mixlib.simd import LANES, exp, larger, load, log, repeat, store, total
+
+BLOCK = 256 // LANES  # strips
+
+
+@kernel
+def new_strips(n: int, d: int) -> Array:
+    """Uninitialised strips that start on a cache line, since a load across two lines costs double."""
+    memory = np.empty(n * d * LANES + 8)
+    start = -np.int64(memory.ctypes.data) // 8 % 8
+    return memory[start : start + n * d * LANES].reshape(n, d, LANES)
+
+
+@kernel
+def multiply(matrix: Array, strip: Array, out: Array, triangular: bool) -> None:
+    """out = matrix @ strip, four rows at a time. Rows past the end repeat the last one."""
+    last = len(matrix) - 1
+    for a in range(0, last + 1, 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        sum_a = sum_b = sum_c = sum_d = repeat(0.0)
+        for j in range(np.uint64(d + 1 if triangular else len(strip))):
+            x = load(strip, (j, 0))
+            sum_a += x * matrix[a, j]
+            sum_b += x * matrix[b, j]
+            sum_c += x * matrix[c, j]
+            sum_d += x * matrix[d, j]
+        store(out, (a, 0), sum_a)
+        store(out, (b, 0), sum_b)
+        store(out, (c, 0), sum_c)
+        store(out, (d, 0), sum_d)
+
+
+@kernel
+def add_products(left: Array, right: Array, centre: Array, out: Array, triangular: bool) -> None:
+    """out[i, j] += the sum over rows of left[i] (right[j] - centre[j]), in tiles of 2 x 2."""
+    d = len(centre)
+    for a in range(0, d, 2):
+        b = min(a + 1, d - 1)
+        for i in range(0, b + 1 if triangular else d, 2):
+            j = min(i + 1, d - 1)
+            ai = aj = bi = bj = repeat(0.0)
+            centre_i, centre_j = centre[i], centre[j]
+            for s in range(len(right)):
+                left_a, left_b = load(left, (s, a, 0)), load(left, (s, b, 0))
+                right_i, right_j = load(right, (s, i, 0)) - centre_i, load(right, (s, j, 0)) - centre_j
+                ai += left_a * right_i
+                aj += left_a * right_j
+                bi += left_b * right_i
+                bj += left_b * right_j
+            # Read all four before writing any: at an odd edge, some of them are one cell.
+            tile = out[a, i] + total(ai), out[a, j] + total(aj), out[b, i] + total(bi), out[b, j] + total(bj)
+            out[a, i], out[a, j], out[b, i], out[b, j] = tile
+
+
+@kernel
+def pack(X: Array, centre: Array, transform: Array, Z: Array) -> None:
+    """Fill the strips Z with transform @ (x - centre), padding with zeros. An empty transform is the identity."""
+    n, d = X.shape
+    scratch = new_strips(1, d)[0]
+    for s in range(len(Z)):
+        strip = scratch if len(transform) else Z[s]
+        rows = X[s * LANES : min(n, (s + 1) * LANES)]
+        for j in range(d):
+            store(strip, (j, 0), 0.0)
+            middle = centre[j]
+            for i in range(len(rows)):
+                strip[j, i] = rows[i, j] - middle
+        if len(transform):
+            multiply(transform, strip, Z[s], len(transform) < 0)
+
+
+@kernel
+def log_joint(Z: Array, offsets: Array, means: Array, factors: Array, scratch: Array, out: Array) -> None:
+    """out[s, k] = the log of weighted component k on strip s. `scratch` is two strips."""
+    d = Z.shape[1]
+    full = factors.shape[1] > 1
+    centred, white = scratch[0], scratch[1]
+    for s in range(len(Z)):
+        for k in range(len(means)):
+            distance = repeat(0.0)
+            if full:
+                for j in range(d):
+                    store(centred, (j, 0), load(Z, (s, j, 0)) - means[k, j])
+                multiply(factors[k], centred, white, full)
+                for j in range(d):
+                    z = load(white, (j, 0))
+                    distance += z * z
+            else:
+                for j in range(d):
+                    z = (load(Z, (s, j, 0)) - means[k, j]) * factors[k, 0, j]
+                    distance += z * z
+            store(out, (s, k, 0), offsets[k] - 0.5 * distance)
+
+
+@kernel
+def normalise(joint: Array, weights: Array, log_density: Array) -> float:
+    """Turn `log_joint`'s output into responsibilities times each row's weight; sum the weighted log-density."""
+    weighted_sum = repeat(0.0)
+    for s in range(len(weights)):
+        top, mass = repeat(-1e300), repeat(0.0)
+        for k in range(joint.shape[1]):
+            top = larger(load(joint, (s, k, 0)), top)
+        for k in range(joint.shape[1]):
+            share = exp(load(joint, (s, k, 0)) - top)
+            store(joint, (s, k, 0), share)
+            mass += share
+        weight, value = load(weights, (s, 0)), top + log(mass)
+        store(log_density, (s, 0), value)
+        weighted_sum += weight * value
+        scale = weight / larger(mass, 1.0)
+        for k in range(joint.shape[1]):
+            store(joint, (s, k, 0), load(joint, (s, k, 0)) * scale)
+    return total(weighted_sum)
+
+
+@kernel
+def accumulate(Z: Array, shares: Array, means: Array, scratch: Array, moments: Array) -> None:
+    """Add the strips Z to `moments`, each row counting by its share. `scratch` is as large as Z."""
+    full = moments.shape[1] > 3
+    for k in range(len(means)):
+        mass = repeat(0.0)
+        for s in range(len(Z)):
+            mass += load(shares, (s, k, 0))
+        moments[k, 0, 0] += total(mass)
+        for j in range(Z.shape[1]):
+            first = second = repeat(0.0)
+            mean = means[k, j]
+            for s in range(len(Z)):
+                centred = load(Z, (s, j, 0)) - mean
+                weighted = load(shares, (s, k, 0)) * centred
+                first += weighted
+                if full:
+                    store(scratch, (s, j, 0), weighted)
+                else:
+                    second += weighted * centred
+            moments[k, 1, j] += total(first)
+            if not full:
+                moments[k, 2, j] += total(second)
+        if full:
+            add_products(scratch, Z, means[k], moments[k, 2:], full)
+
+
+@kernel
+def sweep(Z: Array, weights: Array, offsets: Array, means: Array, factors: Array) -> tuple[float, Array]:
+    """The E-step fused with the sums of the M-step: the weighted log-likelihood, and the moments."""
+    k, r, d = factors.shape
+    shares, scratch, log_density = new_strips(BLOCK, k), new_strips(BLOCK, d), np.empty((BLOCK, LANES))
+    moments, log_likelihood = np.zeros((k, 2 + r, d)), 0.0
+    for s in range(0, len(Z), BLOCK):
+        block = Z[s : s + BLOCK]
+        log_joint(block, offsets, means, factors, scratch, shares)
+        log_likelihood += normalise(shares, weights[s : s + BLOCK], log_density)
+        accumulate(block, shares, means, scratch, moments)
+    return log_likelihood, moments
+
+
+@kernel
+def evaluate(
+    X: Array,
+    centre: Array,
+    transform: Array,
+    offsets: Array,
+    means: Array,
+    factors: Array,
+    log_density: Array,
+    responsibilities: Array,
+) -> None:
+    """Fill in each row's log-density, and as many of its responsibilities as that array has columns."""
+    k, d = means.shape
+    strips = BLOCK if k <= 64 else 1  # Parzen has a component for each row
+    Z, shares, scratch = new_strips(strips, d), new_strips(strips, k), new_strips(2, d)
+    ones, values = np.ones((strips, LANES)), np.empty((strips, LANES))
+    for start in range(0, len(X), strips * LANES):
+        rows = X[start : start + strips * LANES]
+        used = -(-len(rows) // LANES)
+        pack(rows, centre, transform, Z[:used])
+        log_joint(Z[:used], offsets, means, factors, scratch, shares)
+        normalise(shares, ones[:used], values)
+        for i in range(len(rows)):
+            log_density[start + i] = values[i // LANES, i % LANES]
+            for c in range(responsibilities.shape[1]):
+                responsibilities[start + i, c] = shares[i // LANES, c, i % LANES]

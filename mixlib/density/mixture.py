@@ -1,0 +1,155 @@
+"""A Gaussian mixture as plain arrays, and rows packed for the kernels.
+
+    p(x) = |det A| sum_k w_k N(A (x - c); m_k, S_k)
+
+The centre c keeps the arithmetic near the origin. The transform A is the identity for a full or
+diagonal mixture, and the transposed eigenvectors Q of Chen et al.'s eq. 1 for an orthogonal one.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mixlib.checks import require_memory
+from mixlib.density import kernels
+from mixlib.jit import Array, in_pieces, kernel, run_in_pieces
+from mixlib.simd import LANES
+
+IDENTITY = np.empty((0, 0))
+
+
+@kernel
+def factorise(weights: Array, covariances: Array, blur: Array) -> tuple[Array, Array]:
+    """The kernels' offsets (k,) and factors (k, r, d) for covariances (k, r, d).
+
+    With `blur` (d,), the offsets give each component's expected log-density after noise of
+    those variances is added to the row. No pivot is allowed to round to less than its blur.
+    """
+    k, r, d = covariances.shape
+    offsets, factors, pivot_row = np.empty(k), covariances.copy(), np.empty(d)
+    for c in range(k):
+        offset = math.log(weights[c]) - d * math.log(2 * math.pi) / 2
+        for j in range(d):
+            row = min(j, r - 1)
+            pivot = max(factors[c, row, j], blur[j])
+            factors[c, row, j] = 1.0
+            if r > 1:  # Gaussian elimination in place leaves the inverse factor below the diagonal
+                for m in range(d):
+                    pivot_row[m] = factors[c, j, m]
+                    factors[c, j, m] = pivot_row[m] if m <= j else 0.0
+                for i in range(j + 1, d):
+                    ratio = factors[c, i, j] / pivot
+                    factors[c, i, j] = 0.0
+                    for m in range(d):
+                        factors[c, i, m] -= ratio * pivot_row[m]
+            scale = 1 / math.sqrt(pivot)
+            offset += math.log(scale)
+            for m in range(0 if r > 1 else j, j + 1):
+                factors[c, row, m] *= scale
+                offset -= blur[m] * factors[c, row, m] ** 2 / 2
+        offsets[c] = offset
+    return offsets, factors
+
+
+@dataclass(frozen=True)
+class Mixture:
+    weights: Array  # (k,)
+    means: Array  # (k, d), after centring and transforming
+    covariances: Array  # (k, 1, d) if diagonal, (k, d, d) if full
+    centre: Array  # (d,)
+    transform: Array  # (d, d), or IDENTITY
+    floor: Array | float = 0.0  # the least variance, which discriminative training respects too
+
+    @property
+    def variances(self) -> Array:
+        """The diagonals (k, d)."""
+        full = self.covariances.shape[1] > 1
+        return self.covariances.diagonal(axis1=1, axis2=2) if full else self.covariances[:, 0]
+
+    @cached_property
+    def terms(self) -> tuple[Array, ...]:
+        """What `kernels.evaluate` takes."""
+        offsets, factors = factorise(self.weights, self.covariances, np.zeros_like(self.centre))
+        if self.transform.size:
+            offsets += np.linalg.slogdet(self.transform).logabsdet
+        return self.centre, self.transform, offsets, self.means, factors
+
+    def __getstate__(self) -> dict[str, Array]:
+        return {name: value for name, value in vars(self).items() if name != "terms"}
+
+    def __setstate__(self, state: dict[str, Array]) -> None:
+        # joblib may hand back read-only maps, for which every kernel would compile again.
+        vars(self).update({name: np.array(value) for name, value in state.items()})
+
+    def evaluate(self, X: Array, responsibilities: bool = False) -> tuple[Array, Array]:
+        """The log-density (n,) of each row, and its responsibilities (n, k) if they are asked for."""
+        return evaluate(X, self.terms, responsibilities)
+
+    def to_data(self, points: Array) -> Array:
+        """Points in the components' coordinates, back in the data's."""
+        return self.centre + (np.linalg.solve(self.transform, points.T).T if self.transform.size else points)
+
+    def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        require_memory(24 * n * len(self.centre), f"A sample of {n:,} rows")
+        labels = rng.choice(len(self.weights), size=n, p=self.weights)
+        noise = rng.standard_normal((n, len(self.centre)))
+        if self.covariances.shape[1] == 1:
+            noise *= np.sqrt(self.covariances[labels, 0])
+        else:
+            for k, factor in enumerate(self.terms[-1]):
+                noise[labels == k] = np.linalg.solve(factor, noise[labels == k].T).T
+        return self.to_data(self.means[labels] + noise), labels
+
+
+def row_cost(covariances: Array) -> int:
+    """Multiply-adds for one row's E-step and sums, roughly."""
+    k, r, d = covariances.shape
+    return k * (d * (r + 4) + 25)
+
+
+def evaluate(X: Array, terms: tuple[Array, ...], responsibilities: bool = False) -> tuple[Array, Array]:
+    """`kernels.evaluate` on all threads."""
+    _, transform, offsets, _, factors = terms
+    shape = len(X), len(offsets) if responsibilities else 0
+    require_memory(8 * math.prod(shape), "The responsibilities of these rows")
+    log_density, shares = np.empty(len(X)), np.empty(shape)
+    run_in_pieces(
+        lambda a, b: kernels.evaluate(X[a:b], *terms, log_density[a:b], shares[a:b]),
+        len(X),
+        len(X) * (row_cost(factors) + transform.size),
+    )
+    return log_density, shares
+
+
+class Rows:
+    """Weighted rows, packed once for many sweeps."""
+
+    def __init__(self, X: Array, weights: Array, centre: Array, transform: Array = IDENTITY) -> None:
+        n, d = X.shape
+        self.centre, self.transform, self.weight = centre, transform, float(weights.sum())
+        self.strips = kernels.new_strips(-(-n // LANES), d)
+        self.weights = np.zeros((len(self.strips), LANES))
+        self.weights.ravel()[:n] = weights
+        run_in_pieces(
+            lambda a, b: kernels.pack(X[a * LANES : b * LANES], centre, transform, self.strips[a:b]),
+            len(self.strips),
+            n * (20 * d + transform.size),
+        )
+
+    def cost(self, covariances: Array) -> int:
+        return self.weights.size * row_cost(covariances)
+
+    def sweep(self, offsets: Array, means: Array, factors: Array) -> tuple[float, Array]:
+        """`kernels.sweep` on all threads, its pieces added in a fixed order."""
+        pieces = in_pieces(
+            lambda a, b: kernels.sweep(self.strips[a:b], self.weights[a:b], offsets, means, factors),
+            len(self.strips),
+            self.cost(factors),
+        )
+        log_likelihood, moments = next(pieces)
+        for piece in pieces:
+            log_likelihood += piece[0]
+            moments += piece[1]
+        return log_likelihood, moments
