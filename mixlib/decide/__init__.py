@@ -1,9 +1,11 @@
 """From posteriors to answers that respect limits. An answer is a set of classes."""
 
+from mixlib.decide.constrained import ConstrainedClassifier
 from mixlib.decide.problem import Constraint, DecisionProblem, Outcome, Problem, class_selective
 from mixlib.decide.solver import InfeasibleError, Rule, solve
 
 __all__ = [
+    "ConstrainedClassifier",
     "Constraint",
     "DecisionProblem",
     "InfeasibleError",

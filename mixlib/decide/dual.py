@@ -118,36 +118,34 @@ class Dual:
         slacks = np.vstack([np.hstack([-np.eye(k), np.eye(k)]), np.zeros(2 * k)])
         columns = np.hstack([slacks, np.vstack([(self.totals[:, 1:] - limits).T, np.ones(len(self.tried))])])
         basis = np.append(np.arange(k) + k * (columns[:k, -1] < 0), columns.shape[1] - 1)
-        step, top = 1.0, np.inf
+        trial = self.centre
+        step = short = min(1.0, 3 / k)
         for _ in range(2000 + 200 * k):
-            noise = 1e-13 * (abs(best) + self.centre @ abs(limits))
-            weights, duals = _simplex(
-                columns, np.concatenate([high, -low, self.heights]), basis, noise + 1e-14
-            )
-            prices, stuck, top = (-duals[:k]).clip(low, high), duals[k] >= top and step == 1, duals[k]
-            # How much the dual would gain if the box were twice as wide.
-            pressed = np.concatenate([high - low, np.minimum(low, high - low), np.zeros(len(self.tried))])
-            pull = pressed[basis] @ np.where(weights > ROUNDING / 2, weights, 0)
-            if top - best <= max(gap + 4 * noise, pull / 4) or (stuck and top - best < 1e-9):
+            noise = 1e-14 + 1e-13 * (abs(best) + self.centre @ abs(limits))
+            weights, duals = _simplex(columns, np.concatenate([high, -low, self.heights]), basis, noise)
+            prices, top = (-duals[:k]).clip(low, high), duals[k]
+            # What the dual might gain if the box were twice as wide.
+            widths = np.concatenate([high - low, np.minimum(low, high - low), np.zeros(len(self.tried))])
+            pull = widths[basis] @ np.where(weights > ROUNDING / 2, weights, 0)
+            if top - best <= max(gap + 4 * noise, pull / 4) or (prices == trial).all():
                 if pull <= gap or self.centre.max() > (1e6 if best > 1 + TILT * k else 1e14):
                     break
                 reach *= 3
-                (low, high), top = self._box(reach), np.inf
+                low, high = self._box(reach)
                 continue
-            # With many limits the master's top leaps about, so stay near the best prices while that pays.
-            trial = self.centre + (prices - self.centre) * (step := min(1, 3 / k) if step == 1 else step)
+            # With many limits the master's top leaps about, so go part of the way while that lowers it.
+            trial = step * prices + (1 - step) * self.centre
             value = self._try(trial, limits)
             column = np.append(self.totals[-1, 1:] - limits, 1)
             columns = np.column_stack([columns, column])
             if value > best:
                 best, self.centre = value, trial
-            if self.heights[-1] + prices @ column[:k] >= top - gap:
-                step = min(1.0, 2 * step)
+            lowered = self.heights[-1] + prices @ column[:k] < top - gap - 4 * noise
+            step = short if lowered else min(1.0, 2 * step)
         return Optimum(self.centre, best, self.totals[basis[(basis >= 2 * k) & (weights > 0)] - 2 * k])
 
     def _try(self, prices: Array, limits: Array) -> float:
-        if self.tilted:  # step off the dual's kinks, where a row's answer would hang on its last bit
-            prices = prices + 1e-11 * (1 + prices) * unrelated(2 * len(prices))[len(prices) :]
+        prices = off_kink(prices) if self.tilted else prices
         totals, paid = self.active.totals(prices, self.tilted)
         self.tried.append(prices)
         self.totals = np.concatenate([self.totals, totals[None]])
@@ -165,6 +163,11 @@ class Dual:
             edges = len(low) * np.diag(high - corner + TILT)
             self.active = self.rows.between(corner + np.vstack([0 * low, edges]))
         return low, high
+
+
+def off_kink(prices: Array) -> Array:
+    """Step off the dual's kinks, where a row's answer would hang on its last bit."""
+    return prices + 1e-11 * (1 + prices) * unrelated(2 * len(prices))[len(prices) :]
 
 
 def _simplex(columns: Array, cost: Array, basis: Array, noise: float) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import cache
 from numbers import Real
 from typing import Any, Self
 
@@ -85,7 +86,7 @@ class Problem(ABC):
             if truth.dtype.kind not in "iu" or not np.isin(truth, range(self.n_classes)).all():
                 raise ValueError(f"Labels must be class indices, from 0 to {self.n_classes - 1}.")
             truth = truth[:, None] == np.arange(self.n_classes)
-        truth, sets = self.check_posteriors(truth), np.asarray(sets)
+        truth, sets = check_posteriors(truth, self.n_classes), np.asarray(sets)
         if sets.dtype != bool or sets.shape != truth.shape:
             raise ValueError(f"sets must be bool of shape {truth.shape}, not {sets.dtype} {sets.shape}.")
         weights = check_weights(sample_weight, len(truth))
@@ -105,28 +106,17 @@ class Problem(ABC):
         changed.limits = _finite(limits, (len(self.names),), "limits")
         return changed
 
-    def check_posteriors(self, posteriors: ArrayLike) -> Array:
-        p = np.require(posteriors, np.float64, "CAWE")
-        if p.ndim != 2 or p.shape[1] != self.n_classes:
-            raise ValueError(f"posteriors must have shape (rows, {self.n_classes}), not {p.shape}.")
-        gap = abs(p @ np.ones(self.n_classes) - 1)
-        if len(p) and not (gap.max() <= 1e-5 and p.min() >= 0):  # wide enough for float32
-            row = np.argmin((gap <= 1e-5) & (p >= 0).all(axis=1))
-            raise ValueError(
-                "Each row of posteriors must sum to 1, with no NaN and nothing negative, "
-                f"but row {row} sums to {p[row].sum():.6g} and its least value is {p[row].min():.6g}."
-            )
-        return p
-
     def _define(self, n_classes: int, names: Sequence[str], limits: ArrayLike, table: ArrayLike) -> None:
         self.n_classes, self.names, self.table = n_classes, tuple(names), np.array(table)
         self.limits = _finite(limits, (len(names),), "limits")
         self.within = np.full(len(names), -1)
         self._key = unrelated(n_classes)
 
+    def describe(self, limits: Array) -> str:
+        return ", ".join(f"{name} <= {x:g}" for name, x in zip(self.names, limits, strict=True))
+
     def __repr__(self) -> str:
-        limits = "".join(f", {name} <= {x:g}" for name, x in zip(self.names, self.limits, strict=True))
-        return f"{type(self).__name__}({self.n_classes} classes{limits})"
+        return f"{type(self).__name__}({self.n_classes} classes, {self.describe(self.limits) or 'no limits'})"
 
 
 class DecisionProblem(Problem):
@@ -226,11 +216,26 @@ def class_selective(
     return ClassSelective(n_classes, limits)
 
 
+def check_posteriors(posteriors: ArrayLike, n_classes: int) -> Array:
+    p = np.require(posteriors, np.float64, "CAWE")
+    if p.ndim != 2 or p.shape[1] != n_classes:
+        raise ValueError(f"posteriors must have shape (rows, {n_classes}), not {p.shape}.")
+    gap = abs(p @ np.ones(n_classes) - 1)
+    if len(p) and not (gap.max() <= 1e-5 and p.min() >= 0):  # wide enough for float32
+        row = np.argmin((gap <= 1e-5) & (p >= 0).all(axis=1))
+        raise ValueError(
+            "Each row of posteriors must sum to 1, with no NaN and nothing negative, "
+            f"but row {row} sums to {p[row].sum():.6g} and its least value is {p[row].min():.6g}."
+        )
+    return p
+
+
 def check_share(value: Any, name: str) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise ValueError(f"{name} is {value!r}, but must be a fraction between 0 and 1: for 5%, write 0.05.")
 
 
+@cache
 def unrelated(n: int) -> Array:
     """n fixed numbers in (0, 1), of which no sum with whole coefficients equals another."""
     return (1 + np.sin(2 * np.arange(n) + 1)) / 2

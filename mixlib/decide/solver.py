@@ -7,6 +7,7 @@ are tilted by a tiny amount that depends smoothly on its posteriors. Equal rows 
 limits are tightened until a rule keeps the real ones.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from mixlib.checks import check_weights
 from mixlib.decide.dual import ROUNDING, Dual, Rows
-from mixlib.decide.problem import Problem
+from mixlib.decide.problem import Problem, check_posteriors
 from mixlib.jit import Array
 
 
@@ -43,13 +44,18 @@ class Rule:
 
     def predict_set(self, posteriors: ArrayLike) -> Array:
         """bool (rows, N): the classes in each row's answer."""
-        checked = self.problem.check_posteriors(posteriors)
-        return self.problem.as_sets(self.problem.answer(checked, self.cost, self.slope))
+        return self.problem.as_sets(self.predict_option(posteriors))
+
+    def predict_option(self, posteriors: ArrayLike) -> Array:
+        """Each row's index into the problem's `options`, or its set where the problem lists none."""
+        return self.problem.answer(
+            check_posteriors(posteriors, self.problem.n_classes), self.cost, self.slope
+        )
 
 
 def solve(problem: Problem, posteriors: ArrayLike, sample_weight: ArrayLike | None = None) -> Rule:
     """The best rule for rows with these posteriors (rows, N), taken as true. Raises `InfeasibleError`."""
-    posteriors = problem.check_posteriors(posteriors)
+    posteriors = check_posteriors(posteriors, problem.n_classes)
     if not len(posteriors):
         raise ValueError("posteriors has no rows.")
     weights = check_weights(sample_weight, len(posteriors))
@@ -60,25 +66,29 @@ def solve(problem: Problem, posteriors: ArrayLike, sample_weight: ArrayLike | No
         raise ValueError(f"The {problem.names[np.argmin(shares)]} can't be limited: that class has no rows.")
     scale = shares / rows.units[1:]  # from a risk to the units of `rows`
 
-    rule, over = _search(rows, problem.limits, scale)
-    if not over.any():
-        return rule
+    return keep_or_refuse(problem, lambda limits: _search(rows, limits, scale))
+
+
+def keep_or_refuse(problem: Problem, search: Callable[[Array], tuple[Rule, Array]]) -> Rule:
+    """`search(limits)` gives a rule and the limits that it needs. Raise if they are looser."""
     nearest = problem.limits
-    while over.any():  # only offer limits that a search does keep
-        digit = 10 ** (np.floor(np.log10(np.maximum(abs(rule.risks), ROUNDING))) - 3)
-        rounded = [float(f"{x:.4g}") for x in np.ceil(rule.risks / digit) * digit]
-        nearest = np.where(over, rounded, nearest)
-        rule, over = _search(rows, nearest, scale)
-    asked, offered = (
-        ", ".join(f"{name} <= {x:g}" for name, x in zip(problem.names, limits, strict=True))
-        for limits in (problem.limits, nearest)
+    rule, needed = search(nearest)
+    if (needed <= nearest).all():
+        return rule
+    while (needed > nearest).any():  # only offer limits that the search does keep
+        digit = 10 ** (np.floor(np.log10(np.maximum(abs(needed), ROUNDING))) - 3)
+        rounded = np.array([float(f"{x:.4g}") for x in np.ceil(needed / digit) * digit])
+        nearest = np.where(needed > nearest, np.maximum(rounded, needed), nearest)
+        needed = search(nearest)[1]
+    raise InfeasibleError(
+        f"No rule was found that keeps {problem.describe(problem.limits)}. "
+        f"The nearest limits that can be kept are {problem.describe(nearest)}.",
+        nearest,
     )
-    message = f"No rule was found that keeps {asked}. The nearest limits that can be kept are {offered}."
-    raise InfeasibleError(message, nearest)
 
 
 def _search(rows: Rows, limits: Array, scale: Array) -> tuple[Rule, Array]:
-    """The best rule found, or failing that the nearest, and which limits it breaks."""
+    """The best rule found, or failing that the nearest, and the limits that it needs."""
     limits = limits * scale
     multipliers = prices = np.zeros(len(limits))
     totals = rows.totals(prices, tilted=False)[0]
@@ -86,13 +96,14 @@ def _search(rows: Rows, limits: Array, scale: Array) -> tuple[Rule, Array]:
     if binding:
         dual = Dual(rows, tilted=False)
         optimum = dual.maximise(limits)
-        multipliers, bound = optimum.prices, optimum.value
         prices, totals = _round(dual, limits)
+        # At a limit of 0 the multiplier is huge, and even the ROUNDING allowed has a price.
+        multipliers = optimum.prices
+        bound = optimum.value - multipliers @ (totals[1:] - limits).clip(0, ROUNDING)
     unit = rows.units[0]
     figures = multipliers * unit * scale, float(totals[0] * unit), totals[1:] / scale, float(bound * unit)
-    return Rule(rows.problem, *figures, rows.cost(prices), rows.slope * binding), totals[
-        1:
-    ] > limits + ROUNDING
+    rule = Rule(rows.problem, *figures, rows.cost(prices), rows.slope * binding)
+    return rule, (totals[1:] - ROUNDING) / scale
 
 
 def _round(dual: Dual, limits: Array) -> tuple[Array, Array]:
