@@ -47,7 +47,7 @@ def parse_value(name: str, text: str, default: Any) -> Any:
         value = text
     if isinstance(default, list | tuple):
         items = value if isinstance(value, list | tuple) else text.strip("[]").split(",")
-        return [parse_value(name, str(item).strip(), next(iter(default), None)) for item in items]
+        return [parse_value(name, str(item).strip(), next(iter(default), "")) for item in items]
     kinds = (float, int, type(None)) if isinstance(default, float) else (type(default),)
     if default is not None and type(value) not in kinds:
         raise ValueError(f"The parameter {name} takes a value like {default!r}, not {text!r}.")

@@ -1,0 +1,32 @@
+# From this folder: conda env create -f environment.yml
+name: mixlib
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - distributed
+  - editables
+  - filelock>=4
+  - hatchling>=1.27
+  - ipykernel>=7
+  - ipywidgets>=8.1
+  - joblib>=1.6
+  - jupyter-server-mathjax>=0.2.6
+  - jupyterlab>=4.7
+  - matplotlib-base>=3.11
+  - mypy
+  - nbconvert-core>=7.18
+  - nbval>=0.11
+  - numba>=0.68
+  - numpy>=2.4
+  - pandas>=3.1
+  - papermill>=2.7
+  - pytest>=9,<10
+  - ruff
+  - scikit-learn>=1.9
+  - scipy>=1.17
+  - tqdm>=4.70
+  - pip
+  - pip:
+      - --editable .
