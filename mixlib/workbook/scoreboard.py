@@ -32,7 +32,8 @@ def compare(
         known = (published["paper"] + " " + published["item"]).unique()
         raise ValueError(f"There is no {paper} {item}. The published items are: {', '.join(known)}.")
     values = {str(cell): value for cell, value in values.items()}
-    intervals, spreads = ({} if given is None else dict(given) for given in (intervals, spreads))
+    intervals = {} if intervals is None else dict(intervals)
+    spreads = {} if spreads is None else dict(spreads)
     if unknown := {*values, *intervals, *spreads} - set(entries["cell"]):
         raise ValueError(
             f"{paper} {item} has no cell {min(unknown)!r}. It has: {', '.join(entries['cell'])}."
