@@ -5,6 +5,9 @@ import pytest
 from distributed import Client
 from scipy import stats
 
+from mixlib.classify import MixtureClassifier
+from mixlib.decide import ConstrainedClassifier
+from mixlib.density import GreedyMixture
 from mixlib.workbook.toys import OPTIONS, PROBLEMS, PaperRule, learn, load_toy, study
 
 
@@ -92,3 +95,13 @@ def test_a_table_is_the_same_on_a_dask_cluster():
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
     assert len(serial) == 12
     pd.testing.assert_frame_equal(spread, serial, check_exact=True)
+
+
+def test_the_classifiers_plug_in_calibration_is_the_papers_rule(toy):
+    classifier = MixtureClassifier(GreedyMixture(), random_state=0)
+    model = ConstrainedClassifier(classifier, toy.max_error, toy.max_indistinct, calibration="plug-in")
+    model.fit(*toy.sample(100, 0))
+    paper = PaperRule(toy, model.estimator_.class_log_density)
+    assert model.rule_.multipliers == pytest.approx(paper.rule.multipliers, abs=0.1)
+    differ = (model.predict_set(toy.points) != paper.sets).any(axis=1)
+    assert toy.mass[differ].sum() < 0.03  # it integrates by sampling, and rejects far rows

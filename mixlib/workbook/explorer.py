@@ -82,7 +82,7 @@ class Explorer:
             legend=False,
             ax=plane,
         )
-        set_legend(plane, OPTIONS, CLASSES, loc="upper left", bbox_to_anchor=(1, 1))
+        set_legend(plane, OPTIONS, CLASSES, y is not None, loc="upper left", bbox_to_anchor=(1, 1))
         at, zeros = np.arange(len(_BARS)), np.zeros(len(_BARS))
         self._bars = [
             *bars.barh(at - 0.2, zeros, 0.38, color=COLOURS[5], label="believed"),

@@ -74,7 +74,7 @@ def pixel_centres(extent: Extent, pixels: int = PIXELS) -> Array:
 def paint(sets: Array) -> Array:
     """An RGB picture of the answers at `pixel_centres`."""
     answers, index = _distinct(sets)
-    band = np.add.outer(np.arange(PIXELS), np.arange(PIXELS)).ravel() // STRIPE
+    band = np.subtract.outer(np.arange(PIXELS), np.arange(PIXELS)).ravel() // STRIPE
     stripes = [_stripes(members) for members in answers]
     counts = np.array([len(colours) for colours in stripes])
     palette = np.round(255 * np.concatenate(stripes)).astype(np.uint8)
@@ -83,12 +83,14 @@ def paint(sets: Array) -> Array:
     )
 
 
-def set_legend(where: Any, answers: Array, classes: Sequence[Any] | Array, **options: Any) -> None:
-    """Give axes or a figure a legend of `answers`, a row of members each. A class shows its marker too."""
+def set_legend(
+    where: Any, answers: Array, classes: Sequence[Any] | Array, markers: bool = False, **options: Any
+) -> None:
+    """Give axes or a figure a legend of `answers`, a row of members each. `markers` are those of drawn rows."""
     handles, names = [], [_text(set_name(members, classes)) for members in answers]
     for members in answers:
         swatch: list[Any] = [Patch(facecolor=colour) for colour in _stripes(members)]
-        if members.sum() == 1:
+        if markers and members.sum() == 1:
             swatch.append(Line2D([], [], markersize=5, **_marker(members.argmax(), len(classes))))
         handles.append(tuple(swatch))
     side_by_side = {tuple: HandlerTuple(ndivide=None, pad=0)}
@@ -175,7 +177,9 @@ def plot_partition(
         if len(answers) > MOST_SETS:  # the stripes of the rest can be read from the classes' colours
             answers = answers[(answers.sum(axis=1) == 1) | answers.all(axis=1)]
         columns_needed = 1 + len(answers) // 18
-        set_legend(ax, answers, labels, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns_needed)
+        set_legend(
+            ax, answers, labels, y is not None, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns_needed
+        )
     return ax.figure
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from mixlib.jit import Array
 from mixlib.workbook.plots import pixel_centres, plot_partition, set_legend
 from mixlib.workbook.style import COLOURS
-from mixlib.workbook.toys import CLASSES, ESTIMATORS, OPTIONS, Learned, PaperRule, load_toy
+from mixlib.workbook.toys import CLASSES, ESTIMATORS, OPTIONS, PaperRule, load_toy
 
 
 def _panels(n: int, width: float = 3.1) -> tuple[Any, Any]:
@@ -35,14 +35,13 @@ def plot_triangles(rules: Mapping[str, Callable[[Array], Array]]) -> Any:
 
 def plot_dual(dual: Callable[[Array], float], best: Array) -> Any:
     """A function of the two multipliers, and the point that the solver found."""
-    x, y = np.linspace(0, 3, 16), np.linspace(0, 0.8, 16)
+    x, y = np.linspace(0, 3, 21), np.linspace(0, 0.8, 17)
     values = np.array([[dual(np.array([a, b])) for a in x] for b in y])
     figure, ax = plt.subplots(figsize=(5.5, 3.6))
     levels = np.unique(np.quantile(values, [0.1, 0.3, 0.5, 0.7, 0.85, 0.95]).round(3))
-    ax.clabel(ax.contour(x, y, values, levels, colors=COLOURS[0], linewidths=1), fontsize=8)
+    figure.colorbar(ax.contourf(x, y, values, levels, extend="both"), label=r"The dual function, $g(\mu)$")
     ax.plot(*best, "*", color=COLOURS[3], markersize=12, label="the solver's multipliers")
     ax.set(xlabel=r"Price of error, $\mu_E$", ylabel=r"Price of indistinctness, $\mu_I$")
-    ax.set_title(r"The dual function $g(\mu)$", loc="left")
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     return figure
 
@@ -65,14 +64,11 @@ def plot_sizing(X: Array, fits: Mapping[str, Any], scores: pd.Series) -> Any:
     return figure
 
 
-def plot_rules(panels: Mapping[str, tuple[PaperRule, Learned | None]]) -> Any:
-    """The paper's figures: each rule's partition, under its densities and their learning set."""
-    figure, axes = _panels(len(panels), width=3.4)
-    for ax, (title, (rule, learned)) in zip(axes, panels.items(), strict=True):
-        X, y = (learned.X, learned.y) if learned else (None, None)
-        plot_partition(
-            rule, X, y, extent=rule.toy.extent, log_density=rule.class_log_density, legend=False, ax=ax
-        )
+def plot_rules(rules: Mapping[str, PaperRule]) -> Any:
+    """The paper's figures: each rule's partition, under the isodensity curves that it was made from."""
+    figure, axes = _panels(len(rules), width=3.6)
+    for ax, (title, rule) in zip(axes, rules.items(), strict=True):
+        plot_partition(rule, extent=rule.toy.extent, log_density=rule.class_log_density, legend=False, ax=ax)
         ax.set(title=title, aspect=1)
         ax.label_outer()
     set_legend(figure, OPTIONS, CLASSES, loc="outside right center")
