@@ -54,7 +54,7 @@ def test_each_way_of_saving_gives_the_same_table(read, text, options):
         ("", "no column 'kind'"),
         (CLEAN.replace("kind", "class"), "no column 'kind'.*'class', 'length', 'mass'"),
         ("kind,x\n", "no rows"),
-        (CLEAN.replace("mass", "Length"), "two columns are named 'Length'"),
+        (CLEAN.replace("mass", "length"), "two columns are named 'length'"),
         (CLEAN.replace("-2.25", ""), "line 3 has '' for 'length': a missing value"),
         ("Title\n\n" + CLEAN.replace("-2.25", "NA"), "line 5 has 'NA' for 'length': a missing value"),
         (CLEAN.replace("-2.25", "2 cm"), "line 3 has '2 cm' for 'length', which is not a plain number"),
@@ -90,6 +90,13 @@ def test_a_second_files_columns_are_matched_by_name(tmp_path):
     assert table.others(["length", "mass"]).to_dict("list") == {"name": ["=A1"]}
     with pytest.raises(ValueError, match="no column 'age'"):
         Table(tmp_path / "new.csv", ["length", "age"])
+
+
+def test_columns_that_differ_only_in_case_stay_apart(read, tmp_path):
+    assert read("kind,axis,Axis\na,1.5,2\na,1.5,2\n")[0].iloc[0].to_dict() == {"axis": 1.5, "Axis": 2}
+    (tmp_path / "new.csv").write_text("axis\n1\n")
+    with pytest.raises(ValueError, match="no column 'Axis'"):
+        Table(tmp_path / "new.csv", ["axis", "Axis"]).numbers(["axis", "Axis"])
 
 
 def test_answers_keep_the_labels_and_nothing_runs_in_a_spreadsheet(tmp_path):

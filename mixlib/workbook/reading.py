@@ -69,9 +69,8 @@ class Table:
         padded = [(row + [""] * len(header))[: len(header)] for row in rows.values()]
         cells = pd.DataFrame(padded, index=pd.Index(rows, name="line"), columns=header, dtype=object)
         self.cells = cells.loc[:, ~cells.columns.str.fullmatch(r"column \d+") | cells.ne("").any().to_numpy()]
-        if twice := list(self.cells.columns[self.cells.columns.map(_key).duplicated()]):
+        if twice := list(self.cells.columns[self.cells.columns.duplicated()]):
             raise self.error(f"two columns are named {twice[0]!r}. Rename one.")
-        self._names = {_key(name): name for name in self.cells}
 
     def _rows(self, text: str, delimiter: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Each row that isn't empty, with the line that it starts on."""
@@ -89,9 +88,11 @@ class Table:
         return ValueError(f"{self.path.name}: {message}")
 
     def column(self, name: str) -> pd.Series:
-        if _key(name) not in self._names:
+        """The column of this name, or else the only one that differs from it just in case or spacing."""
+        found = [name] if name in self.cells else [other for other in self.cells if _key(other) == _key(name)]
+        if len(found) != 1:
             raise self.error(f"it has no column {name!r}. Its columns are {_some(list(self.cells))}.")
-        return self.cells[self._names[_key(name)]]
+        return self.cells[found[0]]
 
     def others(self, names: Sequence[str]) -> pd.DataFrame:
         return self.cells.drop(columns=[self.column(name).name for name in names])
@@ -126,6 +127,8 @@ class Table:
         """These columns as numbers. Without `decimal`, the mark is the one that the values bear out."""
         check_choice(decimal, "decimal", ["", *NUMBER])
         columns = {name: self.column(name) for name in names}
+        if len({cells.name for cells in columns.values()}) < len(columns):
+            raise self.error(f"it has no column {next(n for n in names if n not in self.cells)!r}.")
         marks = {name: self._marks(cells, decimal or ".,") for name, cells in columns.items()}
         proven = {possible[0] for possible in marks.values() if len(possible) == 1}
         numbers = {}
