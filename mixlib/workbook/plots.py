@@ -86,7 +86,7 @@ def paint(sets: Array) -> Array:
 def set_legend(
     where: Any, answers: Array, classes: Sequence[Any] | Array, markers: bool = False, **options: Any
 ) -> None:
-    """Give axes or a figure a legend of `answers`, a row of members each. `markers` are those of drawn rows."""
+    """Give axes or a figure a legend of `answers` (answers, classes), with `markers` if rows are drawn."""
     handles, names = [], [_text(set_name(members, classes)) for members in answers]
     for members in answers:
         swatch: list[Any] = [Patch(facecolor=colour) for colour in _stripes(members)]
@@ -163,7 +163,7 @@ def plot_partition(
         codes, many = _codes(y, labels), len(rows) > 1000
         for j in range(n_classes):
             ax.plot(
-                *rows[codes == j].T, markersize=2 if many else 3, rasterized=many, **_marker(j, n_classes)
+                *rows[codes == j].T, markersize=1.5 if many else 3, rasterized=many, **_marker(j, n_classes)
             )
     if n_classes > 6:  # too many to tell apart by colour: name each, deep inside its region
         single = sets & (sets.sum(axis=1) == 1)[:, None]

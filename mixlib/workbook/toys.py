@@ -27,7 +27,12 @@ from mixlib.density import GreedyMixture, Parzen
 from mixlib.jit import Array
 
 PROBLEMS = "trimodal", "gamma"
-ESTIMATORS = "gmm", "parzen"
+ESTIMATORS = "gmm", "parzen"  # the paper's
+DENSITIES: dict[str, Callable[..., Any]] = {
+    "gmm": partial(GreedyMixture, smoothing=0),
+    "parzen": partial(Parzen, isotropic=True),
+    "smoothed": GreedyMixture,  # mixlib's default, which is not in the paper
+}
 CLASSES = np.array([1, 2, 3])
 OPTIONS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1], [1, 1, 1]], bool)
 RISKS = ["error", "indistinct", "loss", "lagrangian"]
@@ -200,15 +205,15 @@ class Learned(NamedTuple):
 
 
 def learn(problem: str, estimator: str, size: int, index: int = 0, seed: int = 0) -> Learned:
-    """Draw learning set number `index`, of `size` rows a class, and fit "gmm" or "parzen" to each class.
+    """Draw learning set number `index`, of `size` rows a class, and fit one of `DENSITIES` to each class.
 
-    Both estimators get the same rows, so their results are paired.
+    All estimators get the same rows, so their results are paired.
     """
-    check_choice(estimator, "estimator", ESTIMATORS)
+    check_choice(estimator, "estimator", DENSITIES)
     check_count(size, "size", least=10)  # a row for each fold
     toy = load_toy(problem)
     X, y = toy.sample(size, [check_count(seed, "seed", 0), PROBLEMS.index(problem), size, index])
-    density = GreedyMixture if estimator == "gmm" else partial(Parzen, isotropic=True)
+    density = DENSITIES[estimator]
     return Learned(X, y, [density(random_state=index).fit(X[y == label]) for label in CLASSES])
 
 
@@ -225,14 +230,18 @@ def trial(
 
 
 def study(
-    problems: Sequence[str], n_sets: Mapping[int, int], seed: int = 0, steps: Sequence[float] = (STEP,)
+    problems: Sequence[str],
+    n_sets: Mapping[int, int],
+    seed: int = 0,
+    steps: Sequence[float] = (STEP,),
+    estimators: Sequence[str] = ESTIMATORS,
 ) -> pd.DataFrame:
-    """A `trial` of both estimators on `n_sets[size]` learning sets of each size: a row for each record."""
+    """A `trial` of each estimator on `n_sets[size]` learning sets of each size: a row for each record."""
     trials = Parallel()(
         delayed(trial)(problem, estimator, size, index, seed, steps)
         for problem in problems
         for size, count in n_sets.items()
         for index in range(check_count(count, "The number of learning sets"))
-        for estimator in ESTIMATORS
+        for estimator in estimators
     )
     return pd.DataFrame([record for records in trials for record in records])
