@@ -3,7 +3,7 @@
 This reconstructs the "e-grg" features that Chen et al. (2009) use, which come from Liu, Nakashima,
 Sako and Fujisawa (2003), "Handwritten digit recognition: benchmarking of state-of-the-art techniques".
 
-1. Find the ink's frame: its bounding box, or four standard deviations about its centroid, upright.
+1. Find the ink's frame: its bounding box with a margin, or four standard deviations about its centroid, upright.
 2. Resample the frame into a square plane. An aspect ratio R < 1 becomes sqrt(sin(pi R / 2)).
 3. Take Sobel gradients, and split each between its two neighbouring directions, a step s apart, by
    the parallelogram rule. A direction's share is max(0, along - |across| cot s), so no angle is needed.
@@ -28,6 +28,7 @@ from mixlib.jit import Array, kernel, run_in_pieces
 from mixlib.simd import LANES, larger, load, repeat, store
 
 FAINT = 0.1  # ink weaker than this share of the strongest doesn't widen the bounding box
+MARGIN = 0.125  # of the box's longer side, added all round, so that the ink's outer edges count in full
 # Standard deviations of the coefficients of 1, u, v, u^2, uv and v^2, at a strength of 1.
 WARP = np.array([0.03, 0.08, 0.08, 0.08, 0.08, 0.08])
 
@@ -150,7 +151,9 @@ def _box_frame(ink: Array) -> tuple[float, float, float, float, float]:
         for x in range(ink.shape[1]):
             if ink[y, x] > FAINT:
                 left, right, top, bottom = min(left, x), max(right, x), min(top, y), y
-    return (left + right) / 2, (top + bottom) / 2, abs(right - left) + 1.0, abs(bottom - top) + 1.0, 0.0
+    width, height = abs(right - left) + 1.0, abs(bottom - top) + 1.0
+    paper = 2 * MARGIN * max(width, height)
+    return (left + right) / 2, (top + bottom) / 2, width + paper, height + paper, 0.0
 
 
 @kernel

@@ -131,7 +131,7 @@ def _polynomial(coefficients: Any, x: Any) -> Any:
 @register_jitable
 def exp(x: Any) -> Any:
     """exp(x) for x < 700, as 2^n exp(r) with |r| <= ln(2) / 2. It is 0 below UNDERFLOW."""
-    bounded = larger(x, UNDERFLOW)
+    bounded = larger(UNDERFLOW, x)  # in this order, NaN stays NaN
     whole = bounded * (1 / _LN2) + _WHOLE
     value = _polynomial(_EXP, bounded - (whole - _WHOLE) * _LN2) * _low_bits_as_exponent(whole)
     return _zero_where_negative(value, x - UNDERFLOW)

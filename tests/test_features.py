@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from mixlib.datasets import load_mnist
-from mixlib.features import FAINT, WARP, GradientFeatures
+from mixlib.features import FAINT, MARGIN, WARP, GradientFeatures
 
 RECIPES = [("box", 35, 8, 5), ("moment", 30, 12, 6), ("moment", 9, 3, 2)]
 both_frames = pytest.mark.parametrize("normalization", ["box", "moment"])
@@ -31,6 +31,7 @@ def naive_plane(image, normalization, size, warp):
     if normalization == "box":
         points = np.argwhere(ink > FAINT)
         (cy, cx), (height, width), slant = (points.min(0) + points.max(0)) / 2, np.ptp(points, axis=0) + 1, 0
+        height, width = np.array([height, width]) + 2 * MARGIN * max(height, width)
     else:
         points = np.indices(ink.shape).reshape(2, -1)
         cy, cx = ndimage.center_of_mass(ink)

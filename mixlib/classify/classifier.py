@@ -31,7 +31,7 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
     `predict_proba`. Without it, every epoch is kept and the training rows have to calibrate.
 
     After `fit`: `classes_`, `priors_`, `densities_` (by label, over the columns in the mask `columns_`:
-    constant and redundant ones are left out), `log_lambda_`, `t_`, `temperature_`, `n_iter_` and `history_`.
+    constant and redundant ones are left out), `log_lambda_`, `t_`, `temperature_`, `best_epoch_` and `history_`.
     """
 
     def __init__(
@@ -85,7 +85,8 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
             return bayes_model(densities, X, codes, softening * np.log(self.priors_), sharpness)
 
         self.model_ = start(X, codes)
-        self.temperature_, self.n_iter_, self.history_ = softening * self.model_.t[0], 1, pd.DataFrame()
+        self.temperature_, self.history_ = softening * self.model_.t[0], pd.DataFrame()
+        self.n_iter_, self.best_epoch_ = trainer.epochs if trainer else 1, 0
         if trainer:
             self._train(trainer, start, X, codes, self._validation(X_val, y_val), rng)
         return self
@@ -131,10 +132,12 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
             self.history_["validation Brier score"] = [fit.brier.mean() for fit in fits]
         self.history_.index.name = "epoch"
 
-        self.n_iter_ = validation.best_epoch(fits) if self.early_stopping else trainer.epochs
-        self.temperature_ = fits[watched.index(self.n_iter_)].temperature
+        self.best_epoch_ = validation.best_epoch(fits) if self.early_stopping else trainer.epochs
+        self.temperature_ = fits[watched.index(self.best_epoch_)].temperature
         refit = self.early_stopping and not held_out
-        self.model_ = (epochs(self.model_, X, codes, self.n_iter_) if refit else runs[0][0])[self.n_iter_][0]
+        self.model_ = (epochs(self.model_, X, codes, self.best_epoch_) if refit else runs[0][0])[
+            self.best_epoch_
+        ][0]
 
     def _priors(self, codes: Array) -> Array:
         if self.priors is None:
@@ -151,13 +154,13 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
             check_choice(self.criterion, "criterion", ["likelihood", *CRITERIA])
             if self.criterion == "likelihood":
                 return None
+        # A small table needs steps too.
+        batch_size = min(check_count(self.batch_size, "batch_size"), max(32, n_rows // 10))
         return Trainer(
             self.criterion if isinstance(self.criterion, Criterion) else CRITERIA[self.criterion],
             self.priors_,
             check_count(self.max_iter, "max_iter"),
-            min(
-                check_count(self.batch_size, "batch_size"), max(32, n_rows // 10)
-            ),  # a small table needs steps too
+            -(-n_rows // batch_size),
             check_amount(self.learning_rate, "learning_rate"),
             self.learn_transform,
         )

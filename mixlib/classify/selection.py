@@ -98,27 +98,31 @@ class Table:
 
 @dataclass(frozen=True)
 class Recipe:
-    """What was chosen: the most components and the shape for each class, and the temperature of log p."""
+    """What was chosen: the most components for each class, their shape, and the temperature of log p."""
 
     sizes: list[int]
-    shapes: list[Shape]
+    shape: Shape
     temperature: float
     seed: int
 
     def fit(self, X: Array, codes: Array, step: Array) -> list[GaussianMixture]:
         table = Table(X, codes, step, self.seed)
-        return [table.density(c, self.sizes[c], self.shapes[c]) for c in range(len(self.sizes))]
+        return [table.density(c, size, self.shape) for c, size in enumerate(self.sizes)]
 
 
 class _Trial(NamedTuple):
     sizes: list[int]
-    shapes: list[Shape]
+    shape: Shape
     log_density: Array
     fit: validation.Fit
 
     @property
     def loss(self) -> float:
         return round(float(self.fit.brier.mean()), 6)
+
+    def beats(self, other: "_Trial", errors: float = 1) -> bool:
+        """Whether it is better by that many standard errors, and by enough to matter."""
+        return self.loss < other.loss - 1e-4 and columns.lead(self.fit.brier, other.fit.brier) > errors
 
 
 def choose(
@@ -130,41 +134,46 @@ def choose(
     truth = np.concatenate([codes[test] for _, test in splits])
     weights = (priors * len(codes) / np.bincount(codes))[truth]
 
-    def judge(sizes: list[int], shapes: list[Shape], log_density: Array) -> _Trial:
+    def judge(sizes: list[int], shape: Shape, log_density: Array) -> _Trial:
         return _Trial(
-            sizes, shapes, log_density, validation.assess(log_density, truth, weights, np.log(priors))
+            sizes, shape, log_density, validation.assess(log_density, truth, weights, np.log(priors))
         )
 
     def attempt(size: int, shape: Shape) -> _Trial:
         parts = [
             log_densities([table.density(c, size, shape) for c in classes], test).T for table, test in folds
         ]
-        return judge([size for _ in classes], [shape for _ in classes], np.concatenate(parts, axis=1).T)
+        return judge([size for _ in classes], shape, np.concatenate(parts, axis=1).T)
 
     def descend(size: int, starts: list[Shape]) -> _Trial:
         """The best of the starts, moved one step at a time along either grid while that helps."""
         tried = {shape: attempt(size, shape) for shape in starts}
         while True:
             best = min(tried.values(), key=lambda trial: trial.loss)
-            fresh = [shape for shape in _neighbours(best.shapes[0]) if shape not in tried]
+            fresh = [shape for shape in _neighbours(best.shape) if shape not in tried]
             if not fresh:
                 return best
             tried |= {shape: attempt(size, shape) for shape in fresh}
 
     largest = max(folds[0][0].size(c, SIZES[-1]) for c in classes)
     sizes = [size for size in SIZES[1:] if size <= min(largest, MOST_WORK / X.size / X.shape[1])]
-    trials = [descend(1, [Shape(p, g) for p in (0.002, 0.1, 2.0) for g in (0.0, 0.08, -0.2)])]
+    best = last = descend(1, [Shape(p, g) for p in (0.002, 0.1, 2.0) for g in (0.0, 0.08, -0.2)])
+    tried, failures = [1], 0
     for size in tqdm(sizes, desc="Choosing sizes", disable=not verbose):
-        trials.append(descend(size, [trials[-1].shapes[0], Shape(0.002, 0.0)]))
-        if len(trials) - np.argmin([trial.loss for trial in trials]) > 3:
+        last = descend(size, [last.shape, Shape(0.002, 0.0)])
+        tried.append(size)
+        best, failures = (last, 0) if last.beats(best) else (best, failures + 1)
+        if failures == 3:
             break
 
-    # Besides the common sizes, let each class take the one under which its own held-out rows are likeliest.
+    # Each class may rather take the size under which its own held-out rows are likeliest.
+    trials = [attempt(size, best.shape) for size in tried]
     picks = [_likeliest(trials, truth == c, c) for c in classes]
-    mixed = np.array([pick.log_density[:, c] for c, pick in enumerate(picks)]).T
-    trials.insert(0, judge([pick.sizes[0] for pick in picks], [pick.shapes[0] for pick in picks], mixed))
-    best = min(trials, key=lambda trial: trial.loss)
-    return Recipe(best.sizes, best.shapes, best.fit.temperature, seed)
+    log_density = np.array([pick.log_density[:, c] for c, pick in enumerate(picks)]).T
+    mixed = judge([pick.sizes[0] for pick in picks], best.shape, log_density)
+    if not best.beats(mixed, errors=0):
+        best = mixed
+    return Recipe(best.sizes, best.shape, best.fit.temperature, seed)
 
 
 def _neighbours(shape: Shape) -> list[Shape]:
@@ -178,6 +187,6 @@ def _likeliest(trials: list[_Trial], own: Array, c: int) -> _Trial:
     """The smallest size that no larger one clearly beats on the class's own rows."""
     best = trials[0]
     for trial in trials[1:] if own.sum() > 1 else ():
-        if validation.lead(-trial.log_density[own, c], -best.log_density[own, c]) > 2:
+        if columns.lead(-trial.log_density[own, c], -best.log_density[own, c]) > 2:
             best = trial
     return best

@@ -27,7 +27,7 @@ class Trainer:
     criterion: Criterion
     priors: Array
     epochs: int
-    batch_size: int
+    batches: int  # in an epoch; not their size, so that a fold trains for as many steps as the whole table
     learning_rate: float
     learn_transform: bool = False
 
@@ -41,7 +41,7 @@ class Trainer:
         """The model after each epoch, and that epoch's mean loss."""
         objective = Objective(model, self.criterion, self.priors, self.learn_transform)
         mean, square = np.zeros((2, len(objective.parameters)))
-        weights, batches, step = self.row_weights(codes), -(-len(X) // self.batch_size), 0
+        weights, batches, step = self.row_weights(codes), min(self.batches, len(X)), 0
         blas = ThreadpoolController()
         for _ in range(self.epochs):
             loss = 0.0

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from mixlib.classify.model import softmax
-from mixlib.density.columns import row_groups
+from mixlib.density.columns import lead, row_groups
 from mixlib.jit import Array
 
 FOLDS = 5
@@ -53,12 +53,6 @@ def assess(scores: Array, codes: Array, weights: Array, offsets: Array | float =
     wrong = posteriors.argmax(axis=1) != codes
     posteriors[rows, codes] -= 1
     return Fit(temperature, weights * (posteriors**2).sum(axis=1), weights * wrong)
-
-
-def lead(better: Array, worse: Array) -> float:
-    """By how many standard errors the first of two paired losses is lower."""
-    gain = worse - better
-    return float(gain.mean() / (gain.std() / math.sqrt(len(gain)) + 1e-9))
 
 
 def best_epoch(fits: list[Fit]) -> int:

@@ -31,6 +31,7 @@ from mixlib.jit import Array
 
 START_SIZES = (2, 3, 5, 7, 10, 15, 25)
 STABLE = 0.75
+LEAST_ROWS = 2.1  # a component with no more than this dies
 
 
 class Try(NamedTuple):
@@ -96,14 +97,14 @@ class Model:
         w, s2 = n * shares[:, None], np.clip(s2[:, 0], self.sigma_min**2, self.reach**2)
         trace, since_death = np.empty(max_iter), 0
         for cycle in range(max_iter):
-            alive = w[:, 0] > max(2.1, 0.001 * n / len(w))
+            alive = w[:, 0] > max(LEAST_ROWS, 0.001 * n / len(w))
             alive[w.argmax()] = True
             if not alive.all():
                 w, xbar, s2, since_death = w[alive], xbar[alive], s2[alive], cycle
             parameters = self.parameters(w, xbar, s2)
             trace[cycle], moments = self.expect(*parameters)
             w, xbar, s2 = self.statistics(moments, parameters[1])
-            if w.min() > 2.1 and em.has_converged(trace[since_death : cycle + 1], tol * n):
+            if w.min() > LEAST_ROWS and em.has_converged(trace[since_death : cycle + 1], tol * n):
                 break
         mixture = Mixture(*parameters, self.rows.centre, IDENTITY)
         return Try(len(seeds), mixture, self.score(*parameters), trace[: cycle + 1])
@@ -130,7 +131,7 @@ class AutoClass(MixtureDensity):
 
     def __init__(
         self,
-        n_tries: int = 10,
+        n_tries: int = 40,
         *,
         error: Any = "auto",
         max_iter: int = 200,
@@ -150,6 +151,9 @@ class AutoClass(MixtureDensity):
         tol, rng = check_amount(self.tol, "tol"), np.random.default_rng(self.random_state)
         kept = columns.independent(X)
         points, weights = columns.distinct_rows(np.ascontiguousarray(X[:, kept]))
+        tame = columns.tame(points)
+        if 0 < (~tame).sum() < LEAST_ROWS:  # too few for a component of their own, they would wreck another
+            points, weights = points[tame], weights[tame]
         spread = np.maximum(columns.centre_and_spread(points)[1], step[kept])
         rows = Rows(points, weights, np.average(points, axis=0, weights=weights))
         error = check_per_column(self.error, "error", len(kept), "auto")
@@ -158,7 +162,7 @@ class AutoClass(MixtureDensity):
 
         def climb(size: int) -> Try:
             seeds = points[rng.choice(len(points), min(size, len(points)), replace=False)] - rows.centre
-            return model.climb(seeds, 1 / spread[None], max_iter, tol)
+            return model.climb(seeds, 1 / spread[None], max_iter, tol)._replace(start_size=size)
 
         def clusters(found: Try) -> Array:
             return found.mixture.evaluate(points, responsibilities=True)[1].argmax(axis=1)

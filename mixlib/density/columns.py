@@ -117,3 +117,9 @@ def folds(X: Array, n_folds: int, rng: np.random.Generator) -> Iterator[tuple[Ar
     fold = np.where(tame(X), rng.permutation(len(X)) % n_folds, -1)
     for f in np.unique(fold[fold >= 0]) if len(X) > 1 else ():
         yield np.flatnonzero(fold != f), np.flatnonzero(fold == f)
+
+
+def lead(better: Array, worse: Array) -> float:
+    """By how many standard errors the first of two paired held-out losses is lower."""
+    gain = worse - better
+    return float(gain.mean() / (gain.std() / np.sqrt(len(gain)) + 1e-9))

@@ -46,16 +46,33 @@ def maximise(
 
 
 @kernel
-def has_converged(trace: Array, tol: float) -> bool:
-    """Whether the gain still to come, extrapolated as a geometric series, has twice been under `tol`.
+def smooth(moments: Array, weights: Array, factors: Array, rows: float) -> None:
+    """Give each component the scatter of `rows` more rows, as narrow as the mixture's typical component."""
+    k, r, d = factors.shape
+    for j in range(d if rows else 0):
+        log_precision = 0.0
+        for c in range(k):
+            precision = 0.0
+            for i in range(r):
+                precision += factors[c, i, j] ** 2
+            log_precision += weights[c] * np.log(precision)
+        for c in range(k):
+            moments[c, 2 + min(j, r - 1), j] += rows * np.exp(-log_precision)
 
-    On a plateau the gains are small but don't shrink, so the series has no sum and EM goes on.
+
+@kernel
+def has_converged(trace: Array, tol: float) -> bool:
+    """Whether the gain still to come, as a geometric series, has been under `tol` five times in a row.
+
+    On a plateau the gains are small but stop shrinking, so the series has no sum and EM goes on.
     """
-    if len(trace) < 4:
-        return False
-    for i in range(len(trace) - 2, len(trace)):
+    for i in range(len(trace) - 1, len(trace) - 6, -1):
+        if i < 2:
+            return False
         gain, before = abs(trace[i] - trace[i - 1]), abs(trace[i - 1] - trace[i - 2])
-        if not (gain * before < tol * (before - gain) or gain < 1e-6 * tol):
+        if gain < 1e-8 * tol and i == len(trace) - 1:  # a fixed point, to within rounding
+            return True
+        if not gain * before < tol * (before - gain):
             return False
     return True
 
@@ -72,11 +89,13 @@ def _iterate(
     trace: Array,
     done: int,
     tol: float,
+    smoothing: float,
 ) -> int:
     """EM without leaving compiled code, where an iteration is quicker than a call from Python."""
     while done < len(trace) and not has_converged(trace[:done], tol):
         offsets, factors = factorise(weights, covariances, blur)
         log_likelihood, moments = kernels.sweep(Z, row_weights, offsets, means, factors)
+        smooth(moments, weights, factors, smoothing)
         maximise(moments, weight, blur, weights, means, covariances)
         trace[done] = log_likelihood / weight
         done += 1
@@ -90,6 +109,7 @@ def run(
     max_iter: int,
     tol: float,
     progress: Callable[[int], object] = int,
+    smoothing: float = 0.0,
 ) -> Run:
     """EM from `start`: weights, means and covariances. `progress` is told of finished iterations."""
     weights, means, covariances = state = [np.array(part, order="C") for part in start]
@@ -98,10 +118,13 @@ def run(
         before = done
         if cost <= WORTH_A_THREAD:
             stop = done + int(10 * PIECE / cost)
-            done = _iterate(rows.strips, rows.weights, rows.weight, blur, *state, trace[:stop], done, tol)
+            done = _iterate(
+                rows.strips, rows.weights, rows.weight, blur, *state, trace[:stop], done, tol, smoothing
+            )
         else:
             offsets, factors = factorise(weights, covariances, blur)
             log_likelihood, moments = rows.sweep(offsets, means, factors)
+            smooth(moments, weights, factors, smoothing)
             maximise(moments, rows.weight, blur, *state)
             trace[done], done = log_likelihood / rows.weight, done + 1
         progress(done - before)

@@ -109,7 +109,7 @@ class GaussianMixture(MixtureDensity):
             if any(part is None for part in given):
                 means = np.zeros((1, d)) if given[1] is None else given[1]
                 start = _fill(given, em.split(rows, means, _along_columns(spread, shape[1]), blur))
-            best = em.run(rows, start, blur, max_iter, tol, progress)
+            best = em.run(rows, start, blur, max_iter if k > 1 else 1, tol, progress)
         else:
             rng = np.random.default_rng(self.random_state)
             some = rng.choice(n, START_ROWS, replace=False) if n > START_ROWS > 10 * k else slice(None)

@@ -1,8 +1,9 @@
 """Greedy EM (Verbeek, Vlassis and Kröse 2003), sized by cross-validation as in Jrad et al. (2009).
 
-The mixture grows one component at a time. Each component's rows are split at random to make
-candidates. Partial EM improves a candidate phi and its weight a on those rows, with the mixture p
-held fixed, towards the greatest
+The mixture grows one component at a time. A candidate starts from those of a component's rows that
+are nearer to one random row than to another. Every other candidate measures by the component's own
+covariance, which tells thin, parallel clusters apart. Partial EM improves a candidate phi and its
+weight a on the component's rows, with the mixture p held fixed, towards the greatest
 
     sum over rows of log((1 - a) p(x) + a phi(x)).
 
@@ -18,7 +19,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from mixlib.checks import check_count, require_memory
+from mixlib.checks import check_amount, check_count, require_memory
 from mixlib.density import columns, em
 from mixlib.density.base import MixtureDensity
 from mixlib.density.em import maximise
@@ -27,7 +28,7 @@ from mixlib.density.mixture import IDENTITY, Mixture, Rows, evaluate, factorise
 from mixlib.jit import Array, kernel
 from mixlib.simd import LANES, load, store
 
-CANDIDATES = 10  # for each component: both halves of five splits
+CANDIDATES = 10  # for each component, and three times as many in all at least: the first splits matter most
 SEARCH_ROWS = 5000  # candidates are found on at most this many rows
 PATIENCE = 2  # sizes tried beyond the best one
 
@@ -75,6 +76,7 @@ def _best_candidate(
     row_weights: Array,
     log_density: Array,
     parent: Array,
+    precisions: Array,
     draws: Array,
     blur: Array,
     least_variance: float,
@@ -83,7 +85,7 @@ def _best_candidate(
     n, d = X.shape
     total, origin, one = row_weights.sum(), np.zeros(d), np.ones(1)
     best, best_gain = (0.0, np.zeros((1, d)), np.zeros((1, d, d))), -np.inf
-    points = np.empty((n, d))
+    points, direction = np.empty((n, d)), np.empty(d)
     for c in range(len(draws)):
         size, weights, fixed = 0, np.zeros((n // LANES + 1, LANES)), np.zeros((n // LANES + 1, LANES))
         for i in range(n):
@@ -100,15 +102,19 @@ def _best_candidate(
             fixed[:strips],
         )
         pack(points[:size], origin, np.empty((0, 0)), Z)
-        for t in range(CANDIDATES if size > 2 else 0):
-            u = int(draws[c, t // 2, 0] * size)
-            v = (u + 1 + int(draws[c, t // 2, 1] * (size - 1))) % size
+        for t in range(draws.shape[1] if size > 2 else 0):
+            u = int(draws[c, t, 0] * size)
+            v = (u + 1 + int(draws[c, t, 1] * (size - 1))) % size
             shares.fill(0.0)
+            for j in range(d):
+                direction[j] = 0.0 if t % 2 else points[u, j] - points[v, j]
+                for m in range(d if t % 2 else 0):
+                    direction[j] += precisions[c, j, m] * (points[u, m] - points[v, m])
             for i in range(size):
                 nearer = 0.0
                 for j in range(d):
-                    nearer += (points[u, j] - points[v, j]) * (2 * points[i, j] - points[u, j] - points[v, j])
-                if (nearer > 0) == (t % 2 == 0):
+                    nearer += direction[j] * (2 * points[i, j] - points[u, j] - points[v, j])
+                if nearer > 0:
                     shares[i // LANES, 0, i % LANES] = weights.flat[i]
             a, mean, covariance = (
                 np.full(1, weights.sum() / total / 2),
@@ -120,14 +126,15 @@ def _best_candidate(
                 shrunk = covariance.copy()
                 for j in range(d):
                     shrunk[0, j, j] -= least_variance
-                if math.isfinite(
-                    factorise(one, shrunk, origin)[0][0]
-                ):  # so no eigenvalue is under least_variance
+                # Too thin a candidate is an accident, unless it has many rows.
+                if a[0] * n > 10 * d or math.isfinite(factorise(one, shrunk, origin)[0][0]):
                     best, best_gain = (a[0], mean, covariance), gain
     return best
 
 
-def grow(X: Array, weights: Array, blur: Array, rng: np.random.Generator) -> Iterator[Mixture]:
+def grow(
+    X: Array, weights: Array, blur: Array, smoothing: float, rng: np.random.Generator
+) -> Iterator[Mixture]:
     """Mixtures of 1, 2, 3, ... components for centred rows X. Once no candidate is left, the last one repeats."""
     n, d = X.shape
     origin = np.zeros(d)
@@ -142,9 +149,11 @@ def grow(X: Array, weights: Array, blur: Array, rng: np.random.Generator) -> Ite
     while True:
         yield mixture
         log_density, shares = _blurred(mixture, X, blur, responsibilities=True)
-        draws = rng.random((len(mixture.weights), CANDIDATES // 2, 2))
+        k = len(mixture.weights)
+        draws = rng.random((k, max(CANDIDATES, 3 * CANDIDATES // k), 2))
+        factors = mixture.terms[-1]
         a, mean, covariance = _best_candidate(
-            X, weights, log_density, shares.argmax(axis=1), draws, blur, sigma**2 / 400
+            X, weights, log_density, shares.argmax(axis=1), factors.mT @ factors, draws, blur, sigma**2 / 400
         )
         if a:
             start = (
@@ -152,7 +161,7 @@ def grow(X: Array, weights: Array, blur: Array, rng: np.random.Generator) -> Ite
                 np.concatenate([mixture.means, mean]),
                 np.concatenate([mixture.covariances, covariance]),
             )
-            mixture = em.run(rows, start, blur, max_iter=200, tol=1e-3).mixture
+            mixture = em.run(rows, start, blur, max_iter=200, tol=1e-3, smoothing=smoothing).mixture
 
 
 def _blurred(mixture: Mixture, X: Array, blur: Array, responsibilities: bool = False) -> tuple[Array, Array]:
@@ -164,8 +173,13 @@ def _blurred(mixture: Mixture, X: Array, blur: Array, responsibilities: bool = F
 class GreedyMixture(MixtureDensity):
     """A full-covariance mixture, grown until the `cv`-fold held-out likelihood stops rising.
 
-    With `cv=None` it grows to `max_components`. After `fit`, `cv_scores_` holds the mean held-out
-    log-likelihood of sizes 1, 2, ..., and the other attributes are those of `GaussianMixture`.
+    With `cv=None` it grows to `max_components`. Two guards are added to the published method, which
+    is `smoothing=0, caution=0`. The search is good at finding thin components on a few chance rows,
+    so each covariance gets the scatter of `smoothing` more rows. And a larger size must raise the
+    held-out likelihood by `caution` standard errors.
+
+    After `fit`, `cv_scores_` holds the mean held-out log-likelihood of sizes 1, 2, ..., and the
+    components' attributes are those of `GaussianMixture`.
     """
 
     covariance_type = "full"
@@ -175,11 +189,15 @@ class GreedyMixture(MixtureDensity):
         max_components: int = 20,
         *,
         cv: int | None = 10,
+        smoothing: float = 4.0,
+        caution: float = 0.5,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
         self.max_components = max_components
         self.cv = cv
+        self.caution = caution
+        self.smoothing = smoothing
         self.random_state = random_state
         self.verbose = verbose
 
@@ -187,17 +205,20 @@ class GreedyMixture(MixtureDensity):
         size = min(check_count(self.max_components, "max_components"), len(X))
         n_folds = 1 if self.cv is None else min(check_count(self.cv, "cv", 2), len(X))
         require_memory(8 * n_folds * (2 * X.size + 6 * size * X.shape[1] ** 2), "Greedy EM on this table")
-        rng = np.random.default_rng(self.random_state)
+        rng, smoothing = np.random.default_rng(self.random_state), check_amount(self.smoothing, "smoothing")
         kept = columns.independent(X)
         points, weights = columns.distinct_rows(X[:, kept])
         centre, spread = columns.centre_and_spread(points)
         spread = np.maximum(spread, step[kept])
+        if (20 * step[kept] > spread).all():  # on so coarse a lattice, equal rows are chance and not copies
+            points = points.repeat(weights.round().astype(int), axis=0)
+            weights = np.ones(len(points))
         points = np.ascontiguousarray((points - centre) / spread)
         blur = columns.rounding_variance(step[kept] / spread)
         if self.cv is not None:
-            self.cv_scores_ = self._cross_validate(points, weights, blur, size, rng) - np.log(spread).sum()
-            size = int(self.cv_scores_.round(9).argmax()) + 1
-        found = next(islice(grow(points, weights, blur, rng), size - 1, None))
+            size, scores = self._cross_validate(points, weights, blur, size, rng)
+            self.cv_scores_ = scores - np.log(spread).sum()
+        found = next(islice(grow(points, weights, blur, smoothing, rng), size - 1, None))
         mixture = Mixture(
             found.weights,
             found.means * spread,
@@ -209,15 +230,23 @@ class GreedyMixture(MixtureDensity):
 
     def _cross_validate(
         self, X: Array, weights: Array, blur: Array, most: int, rng: np.random.Generator
-    ) -> Array:
+    ) -> tuple[int, Array]:
+        """The chosen size, and the mean held-out log-likelihood of each size tried."""
+        caution, folds = check_amount(self.caution, "caution"), list(columns.folds(X, self.cv or 0, rng))
+        if not folds:
+            return 1, np.zeros(0)
         runs = [
-            (grow(X[train], weights[train], blur, rng), X[test], weights[test])
-            for train, test in columns.folds(X, self.cv or 0, rng)
+            (grow(X[fit], weights[fit], blur, float(self.smoothing), rng), X[test]) for fit, test in folds
         ]
-        held_out = max(sum(w.sum() for _, _, w in runs), 1)
-        scores: list[float] = []
-        for size in tqdm(range(most), desc="Greedy EM", unit=" sizes") if self.verbose else range(most):
-            scores.append(sum(_blurred(next(run), test, blur)[0] @ w for run, test, w in runs) / held_out)
-            if size - np.round(scores, 9).argmax() >= PATIENCE:
+        held_out = np.concatenate([weights[test] for _, test in folds])
+        scores: list[Array] = []
+        best = 0
+        for i in tqdm(range(most), desc="Greedy EM", unit=" sizes") if self.verbose else range(most):
+            scores.append(
+                np.concatenate([_blurred(next(run), test, blur)[0] for run, test in runs]) * held_out
+            )
+            if columns.lead(-scores[i], -scores[best]) > caution + 1e-3:
+                best = i
+            if i - best == PATIENCE:
                 break
-        return np.array(scores)
+        return best + 1, np.sum(scores, axis=1) / held_out.sum()

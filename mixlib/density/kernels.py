@@ -125,10 +125,11 @@ def normalise(joint: Array, weights: Array, log_density: Array) -> float:
             share = exp(load(joint, (s, k, 0)) - top)
             store(joint, (s, k, 0), share)
             mass += share
+        mass = larger(1.0, mass)  # it is less only where every distance overflowed
         weight, value = load(weights, (s, 0)), top + log(mass)
         store(log_density, (s, 0), value)
         weighted_sum += weight * value
-        scale = weight / larger(mass, 1.0)
+        scale = weight / mass
         for k in range(joint.shape[1]):
             store(joint, (s, k, 0), load(joint, (s, k, 0)) * scale)
     return total(weighted_sum)

@@ -29,7 +29,7 @@ from mixlib.jit import Array
 PROBLEMS = "trimodal", "gamma"
 ESTIMATORS = "gmm", "parzen"  # the paper's
 DENSITIES: dict[str, Callable[..., Any]] = {
-    "gmm": partial(GreedyMixture, smoothing=0),
+    "gmm": partial(GreedyMixture, smoothing=0, caution=0),
     "parzen": partial(Parzen, isotropic=True),
     "smoothed": GreedyMixture,  # mixlib's default, which is not in the paper
 }

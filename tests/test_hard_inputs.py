@@ -1,0 +1,226 @@
+"""Inputs on which mixture libraries tend to fail, put to every estimator that they can reach."""
+
+import pickle
+
+import naive
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import adjusted_rand_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from mixlib import AutoClass, GaussianMixture, GreedyMixture, MixtureClassifier, Parzen
+
+X, LABELS = naive.clusters()
+Y = np.where(
+    np.arange(len(X)) % 10 == 0, (LABELS + 1) % 3, LABELS
+)  # some overlap, so posteriors aren't all 0 or 1
+ORTHOGONAL = GaussianMixture(3, "orthogonal")
+CLUSTERERS = [GaussianMixture(3), GaussianMixture(3, "diag"), ORTHOGONAL, GreedyMixture(), AutoClass()]
+DENSITIES = [*CLUSTERERS, Parzen()]
+CLASSIFIERS = [
+    MixtureClassifier(),
+    MixtureClassifier(GreedyMixture()),
+    MixtureClassifier(AutoClass()),
+    MixtureClassifier(Parzen()),
+    MixtureClassifier(GaussianMixture(2), "mce"),
+    MixtureClassifier(GaussianMixture(2, "diag"), "mmp"),
+    MixtureClassifier(GaussianMixture(2, "diag"), "margin", learn_transform=True),
+]
+
+
+def each(estimators):
+    return pytest.mark.parametrize("estimator", estimators, ids=lambda e: " ".join(repr(e).split()))
+
+
+def fit(estimator, rows, y=Y):
+    return clone(estimator).set_params(random_state=0).fit(rows, y)
+
+
+def answers(estimator, rows, y=Y):
+    model = fit(estimator, rows, y)
+    return model.predict_proba(rows) if is_classifier(model) else model.score_samples(rows)
+
+
+def finds(estimator, rows, labels=LABELS):
+    return adjusted_rand_score(labels, fit(estimator, rows).predict(rows)) > 0.97
+
+
+@each(DENSITIES + CLASSIFIERS)
+@pytest.mark.parametrize(("scale", "shift"), [(1, 1e8), (1e-6, 0), (1e6, 0), ([1, 1e9], 0)], ids=str)
+def test_units_change_only_the_jacobian(estimator, scale, shift):
+    if estimator is ORTHOGONAL and np.ndim(scale):  # principal axes do depend on the columns' relative units
+        assert finds(estimator, X * scale)
+        return
+    jacobian = 0 if is_classifier(estimator) else np.log(scale * np.ones(2)).sum()
+    assert_allclose(answers(estimator, X * scale + shift) + jacobian, answers(estimator, X), atol=1e-4)
+
+
+@each(CLUSTERERS)
+def test_single_precision_far_from_the_origin(estimator):
+    means = fit(estimator, (X + 1e4).astype(np.float32)).means_
+    assert_allclose(np.sort(means, axis=0) - 1e4, np.sort(fit(estimator, X).means_, axis=0), atol=1e-2)
+
+
+@each([*DENSITIES, *CLASSIFIERS[:4]])
+def test_the_order_of_rows_changes_nothing(estimator):
+    order = np.random.default_rng(0).permutation(len(X))
+    assert_allclose(answers(estimator, X[order], Y[order]), answers(estimator, X)[order], atol=1e-6)
+
+
+@each([GaussianMixture(2), GaussianMixture(2, "orthogonal"), GreedyMixture()])
+@pytest.mark.parametrize("angle", [0, 0.3, np.pi / 4])
+@pytest.mark.parametrize("seed", range(4))
+def test_long_thin_parallel_clusters(estimator, angle, seed):
+    rows, labels = naive.clusters(seed, 200, [(0, 0), (0, 10)])
+    rows = rows * [20, 0.1] @ [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]
+    if getattr(estimator, "n_components", None):
+        assert finds(estimator, rows, labels)
+    else:  # it may spend a component more, but none spans both clusters
+        found = fit(estimator, rows).predict(rows)
+        assert pd.crosstab(found, labels).min(axis=1).max() == 0
+        assert found.max() < 4
+
+
+@each(DENSITIES + CLASSIFIERS)
+@pytest.mark.parametrize("extra", [np.full(len(X), 0.1), X.sum(axis=1)], ids=["constant", "sum"])
+def test_a_redundant_column(estimator, extra):
+    wider = np.column_stack([X, extra])
+    assert np.isfinite(answers(estimator, wider)).all()
+    if is_classifier(estimator):
+        assert_allclose(answers(estimator, wider), answers(estimator, X))
+        drawn = fit(estimator, wider).sample(5)[0]
+        assert_allclose(drawn[:, 2], drawn[:, :2].sum(axis=1) if np.ptp(extra) else 0.1, atol=1e-9)
+    elif isinstance(estimator, Parzen):
+        assert fit(estimator, wider).bandwidth_ == fit(estimator, X).bandwidth_
+    else:
+        assert finds(estimator, wider)
+
+
+@each(CLASSIFIERS)
+def test_a_column_constant_in_one_class(estimator):
+    rows = np.column_stack([X, np.where(LABELS == 0, 0.5, np.random.default_rng(0).normal(size=len(X)))])
+    model = fit(estimator, rows, LABELS)
+    assert np.isfinite(model.class_log_density(rows)).all()
+    assert model.score(rows, LABELS) > 0.99
+    assert_allclose(answers(estimator, rows * [1, 1, 1e-7], LABELS), model.predict_proba(rows), atol=1e-4)
+
+
+@each([GreedyMixture(), AutoClass()])
+@pytest.mark.parametrize("step", [1, 2, 3])
+def test_rounding_makes_no_spikes(estimator, step):
+    assert fit(estimator, np.round(X / step) * step).n_components_ in (3, 4)
+
+
+def test_rounding_keeps_the_bandwidth():
+    assert 0.7 < fit(Parzen(), np.round(X)).bandwidth_ / fit(Parzen(), X).bandwidth_ < 2
+
+
+@each([*DENSITIES, *CLASSIFIERS[:4]])
+def test_every_row_twice(estimator):
+    twice = answers(estimator, np.tile(X, (2, 1)), np.tile(Y, 2))
+    assert_allclose(twice[: len(X)], answers(estimator, X), atol=1e-3)
+
+
+@each(DENSITIES)
+@pytest.mark.parametrize("distinct", [1, 2])
+def test_fewer_distinct_rows_than_components(estimator, distinct):
+    rows = np.tile(X[:distinct], (50, 1))
+    if isinstance(estimator, GaussianMixture):
+        with pytest.raises(ValueError, match=f"{distinct} distinct rows, too few for 3"):
+            fit(estimator, rows)
+    else:
+        assert np.isfinite(answers(estimator, rows)).all()
+
+
+@pytest.mark.parametrize("criterion", ["likelihood", "mmp"])
+@pytest.mark.parametrize("few", [1, 2, 5])
+def test_a_class_with_fewer_rows_than_columns(criterion, few):
+    rows, labels = naive.clusters(centres=np.eye(3, 12) * 9)
+    assert (
+        fit(MixtureClassifier(criterion=criterion), rows[: 200 + few], labels[: 200 + few]).score(
+            rows, labels
+        )
+        > 0.95
+    )
+
+
+@each(DENSITIES + CLASSIFIERS)
+def test_a_row_a_million_deviations_away(estimator):
+    model, far = fit(estimator, X), np.array([[1e6, -1e6]])
+    assert np.isfinite(
+        model.class_log_density(far) if is_classifier(model) else model.score_samples(far)
+    ).all()
+    if hasattr(model, "predict_proba"):
+        assert model.predict_proba(far).sum() == pytest.approx(1)
+
+
+@each([*CLASSIFIERS[:5], GreedyMixture(), AutoClass(), GaussianMixture(4)])
+def test_a_wild_row_among_those_fitted(estimator):
+    model = fit(estimator, np.vstack([X, [1e6, -1e6]]), np.append(LABELS, 0))
+    assert adjusted_rand_score(LABELS, model.predict(X)) > 0.95
+
+
+@each([*DENSITIES, CLASSIFIERS[0]])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_values_that_are_not_finite_are_named(estimator, value):
+    table = pd.DataFrame(X, columns=["height", "weight"])
+    model = fit(estimator, table)
+    table.loc[7, "weight"] = value
+    for call in model.fit, model.score:
+        with pytest.raises(ValueError, match="column 'weight', row 7"):
+            call(table, Y)
+
+
+@pytest.mark.parametrize(
+    "labels", [[*Y[:-1], np.nan], [*map(str, Y[:-1]), np.nan], pd.Series([*map(str, Y[:-1]), None])]
+)
+def test_a_missing_label_is_named(labels):
+    with pytest.raises(ValueError, match="label of row 299 is missing"):
+        MixtureClassifier().fit(X, labels)
+
+
+@each([*DENSITIES, *CLASSIFIERS[::5]])
+def test_any_kind_of_array_and_a_pickle_give_the_same_result(estimator):
+    whole = np.round(X * 100)
+    expected, frozen = answers(estimator, whole.copy()), whole.copy()
+    frozen.flags.writeable = False
+    for rows in (
+        whole.astype(int),
+        np.asfortranarray(whole),
+        whole.repeat(2, axis=1)[:, ::2],
+        frozen,
+        pd.DataFrame(whole),
+        whole,
+    ):
+        assert_array_equal(answers(estimator, rows), expected)
+        assert_array_equal(rows, frozen)
+    model = fit(estimator, whole)
+    assert pickle.loads(pickle.dumps(model)).score(whole, Y) == model.score(whole, Y)
+
+
+def test_pipelines_and_grid_search():
+    table = pd.DataFrame(X, columns=["height", "weight"]).sample(frac=1, random_state=0)
+    pipeline = make_pipeline(StandardScaler(), GaussianMixture(random_state=0))
+    assert GridSearchCV(pipeline, {"gaussianmixture__n_components": [1, 2, 3]}).fit(table).best_index_ == 2
+    search = GridSearchCV(MixtureClassifier(Parzen()), {"density__bandwidth": [1e-3, 1.0]})
+    assert search.fit(table, Y[table.index]).best_params_ == {"density__bandwidth": 1.0}
+
+
+@parametrize_with_checks(
+    [
+        *(GaussianMixture(2, kind, n_init=2) for kind in ("full", "diag", "orthogonal")),
+        GreedyMixture(),
+        AutoClass(2),
+        Parzen(),
+        MixtureClassifier(),
+        MixtureClassifier(GaussianMixture(1, "diag"), "mmp", max_iter=2),
+    ]
+)
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
