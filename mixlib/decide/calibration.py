@@ -1,22 +1,23 @@
 """Choosing the multipliers by labels, so that the limits hold on new rows.
 
 Fitted posteriors are too sure of themselves, so the rule that is best for them breaks its limits. Here they
-only shape the rules, and labels decide which one is taken:
+only shape the rules. `Recalibration` softens them, the solver turns any *working* limits into a rule, and a
+rule *passes* if its counts on labelled rows are within binomial bounds. The *doubt* is 1 - confidence.
 
-1. `Recalibration` softens the posteriors.
-2. The *design* rows fix a sequence of rules, from safest to boldest. Each is the solver's answer for a
-   multiple of some working limits, which are aimed so that all the counts reach their bounds together.
-3. The *test* rows walk the sequence, and stop before the first rule whose counts don't show every limit kept.
+Cross-validation seeks the best rule that passes on out-of-fold labels. The limits share the doubt. The
+estimator that answers is not the one that was judged, so the confidence is measured, not proved.
 
-When the test rows played no part in the classifier or the sequence, this is Learn-then-Test (Angelopoulos et
-al. 2021). To return a bad rule, the walk must pass the first bad one, which is one fixed rule, so one test
-at level 1 - confidence covers all rules and limits. When out-of-fold rows play both parts, the limits
-share that level between them, and the result is measured, not proved. See docs/guarantee.md.
+Learn-then-Test (Angelopoulos et al. 2021) fixes a sequence of rules on *design* rows, from safest to boldest.
+Fresh *test* rows walk it, and stop before the first rule that fails. To return a bad rule they must pass the
+first bad one, which is one fixed rule, so one test with all the doubt covers every rule and limit.
+
+docs/guarantee.md has the details.
 """
 
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -29,7 +30,8 @@ from mixlib.decide.solver import Rule, keep_or_refuse
 from mixlib.jit import Array
 
 MULTIPLES = 0.02, 0.15, 0.5, 0.8, 0.92, 1.0, 1.1, 1.3, 1.7, 2.5, 5, 20, 1000  # of the working limits
-STEPS = 16  # rules from one multiple to the next
+ROUNDS = 12  # of the search on out-of-fold labels
+STEPS = 17  # rules from one multiple to the next
 
 
 @dataclass(frozen=True)
@@ -74,16 +76,6 @@ class Labelled:
     labels: Array  # class indices
     far: Array  # which rows get no decision whatever their posteriors
 
-    def scored(self, problem: Problem) -> tuple[Rows, Array]:
-        """The rows, to be scored by their labels, and how many each constraint is measured on."""
-        truth = np.zeros_like(self.posteriors)
-        truth[np.arange(len(truth)), self.labels] = 1
-        rows = Rows(problem, self.posteriors, truth, np.ones(len(truth)))
-        if problem.no_decision is not None:
-            rows.weights[self.far] = 0
-            rows.settled[:-1] = problem.mass(problem.no_decision, truth[self.far].sum(axis=0, keepdims=True))
-        return rows, problem.shares(np.bincount(self.labels, minlength=problem.n_classes))
-
 
 def barred(problem: Problem) -> Array:
     """Which limits are kept by ruling options out: at a price of 1, an indistinct set is never cheapest."""
@@ -97,13 +89,27 @@ def check_rows(problem: Problem, labels: Array, confidence: float, proved: bool)
     require_rows(problem, problem.limits + barred(problem), n, confidence, together=not proved)
 
 
-def calibrate(problem: Problem, design: Labelled, test: Labelled, confidence: float) -> Rule | None:
-    """The boldest rule that `test` supports, with its loss and risks there. None means: reject every row."""
-    check_rows(problem, test.labels, confidence, proved=test is not design)
-    walk = _Walk(problem, design, test, 1 - confidence)
+def calibrate(
+    problem: Problem, design: Labelled, test: Labelled, confidence: float, proved: bool
+) -> Rule | None:
+    """The boldest rule that the labels support, with its loss and risks on them. None means: reject all.
+
+    If `proved`, `test` holds rows that nothing has seen. If not, it holds the design rows again, as the
+    estimator that will answer sees them: it was refitted on them, so they can only veto a rule.
+    """
+    check_rows(problem, test.labels, confidence, proved)
+    judge = _Judge(problem, test)
+
+    def search(limits: Array) -> tuple[Rule, Array]:
+        """A rule, and the limits that it needs: those given, unless no rule passed."""
+        family = _Family(problem, design, 1 - confidence)
+        scaled = (limits + barred(problem)) / judge.rows.units[1:]
+        found = (_learn_then_test if proved else _cross_validate)(family, judge, scaled)
+        return found.rule(judge if proved else family.judge, limits)
+
     if not _can_reject_all(problem):
-        return keep_or_refuse(problem, walk.search)
-    rule, needed = walk.search(problem.limits)
+        return keep_or_refuse(problem, search)
+    rule, needed = search(problem.limits)
     passed = (needed <= problem.limits).all()
     if passed and not all(rule.predict_set(rows).all() for rows in np.split(test.posteriors, [100])):
         return rule
@@ -122,104 +128,131 @@ def _can_reject_all(problem: Problem) -> bool:
     return bool((np.array(by_class) @ problem.table[1:].T <= problem.limits).all())
 
 
-class _Walk:
-    """Steps 2 and 3. Only `search` may read `self.test` or `self.n`: the proof rests on that."""
+class _Judge:
+    """Labelled rows, which count a rule's costs. `n` is how many of them each constraint is measured on."""
 
-    def __init__(self, problem: Problem, design: Labelled, test: Labelled, doubt: float) -> None:
-        self.problem, self.doubt, self.proved = problem, doubt, test is not design
-        self.design, self.n_design = design.scored(problem)
-        self.test, self.n = test.scored(problem) if self.proved else (self.design, self.n_design)
-        self.size = len(test.labels)
-        self.bounds = Bounds(self.design.table[1:])
-        weights = np.full(len(self.design), 1 / len(self.design))
+    def __init__(self, problem: Problem, labelled: Labelled) -> None:
+        self.size = len(labelled.labels)
+        truth = 1.0 * (labelled.labels[:, None] == np.arange(problem.n_classes))
+        self.rows = Rows(problem, labelled.posteriors, truth, np.ones(self.size))
+        if problem.no_decision is not None:
+            self.rows.weights[labelled.far] = 0
+            self.rows.settled[:-1] = problem.mass(problem.no_decision, (labelled.far @ truth)[None])
+        self.n, self.bounds = problem.shares(truth.sum(axis=0)), Bounds(self.rows.table[1:])
+
+    def counts(self, prices: Array, rows: Rows | None = None) -> Array:
+        totals = (self.rows if rows is None else rows).totals(prices)[0]
+        return self.bounds.count(totals[1:], self.n) - 1e-6  # so that rounding fails no rule
+
+
+@dataclass(frozen=True, eq=False)
+class _Found:
+    prices: Array
+    counts: Array
+    allowed: Array
+    doubt: Array | float
+
+    def rule(self, judge: _Judge, limits: Array) -> tuple[Rule, Array]:
+        rows, n = judge.rows, judge.n
+        loss, *risks = rows.totals(self.prices)[0] * rows.units
+        multipliers = self.prices * rows.units[0] / rows.units[1:] * n / judge.size
+        figures = multipliers, float(loss / judge.size), np.array(risks) / np.maximum(n, 1), np.nan
+        # Ask for a little more than the counts need, so that few searches follow.
+        shown = judge.bounds.upper(1.02 * self.counts, n, self.doubt) * rows.units[1:]
+        needed = np.where(
+            self.counts > self.allowed, np.maximum(shown, limits + 1e-9 * rows.units[1:]), limits
+        )
+        return Rule(rows.problem, *figures, rows.cost(self.prices), rows.slope), needed
+
+
+class _Family:
+    """The solver's rules on the design rows, indexed by *working* limits: rates, were the posteriors true."""
+
+    def __init__(self, problem: Problem, design: Labelled, doubt: float) -> None:
+        self.judge, self.doubt, self.barred = _Judge(problem, design), doubt, barred(problem)
+        weights = np.full(self.judge.size, 1 / self.judge.size)
         believed = Rows(problem, design.posteriors, design.posteriors, weights)
         self.believed = believed.sample(FEW) if len(believed) > FEW else believed
+        self.dual = Dual(self.believed, tilted=True)
 
-    def search(self, limits: Array) -> tuple[Rule, Array]:
-        """The last rule to pass, or the first if it fails, and the limits that it needs."""
-        units, bounds, n = self.design.units, self.bounds, self.n
-        scaled = (limits + barred(self.problem)) / units[1:]
-        dual = Dual(self.believed, tilted=True)
-        working, shared = self._aim(dual, scaled)
-        doubt = self.doubt if self.proved else shared
-        allowed = bounds.allowed(scaled, n, doubt)
-        kept, needed = None, limits
-        for prices, totals in self._score(self._stations(dual, working)):
-            counts = bounds.count(totals[1:], n)
-            if (counts > allowed + 1e-6).any():
-                if kept is None:  # ask for a little more than it needs, so that few searches follow
-                    kept, shown = (prices, totals), bounds.upper(1.02 * counts, n, doubt) * units[1:]
-                    needed = np.where(
-                        counts > allowed + 1e-6, np.maximum(shown, np.nextafter(limits, 1e300)), limits
-                    )
-                break
-            kept = prices, totals
-        assert kept is not None
-        prices, totals = kept
-        rule = Rule(
-            self.problem,
-            multipliers=prices * units[0] / units[1:] * n / self.size,
-            loss=float(totals[0] * units[0] / self.size),
-            risks=totals[1:] * units[1:] / np.maximum(n, 1),
-            lower_bound=np.nan,
-            cost=self.design.cost(prices),
-            slope=self.design.slope,
-        )
-        return rule, needed
+    def prices(self, working: Array) -> tuple[Array, bool]:
+        """The rule for these limits, and whether it keeps them."""
+        if not len(working):
+            return working, True
+        limits = self.judge.bounds.least + self.judge.bounds.span * np.minimum(working, 1)
+        optimum = self.dual.maximise(np.where(self.barred, 0, limits), gap=1e-10)
+        return np.maximum(off_kink(optimum.prices), self.barred), optimum.value < 1.01
 
-    def _aim(self, dual: Dual, limits: Array) -> tuple[Array, Array]:
-        """Working limits at which the design rows' labels meet the bounds, and each one's share of doubt."""
-        bounds, m = self.bounds, len(self.design)
-        n = np.maximum(np.round(self.n_design * self.size / m), 1)  # as the design rows foretell it
+    def aim(self, limits: Array, size: int) -> tuple[Array, Array]:
+        """Working limits at which `size` such rows would just pass, and each limit's share of the doubt."""
+        judge, bounds = self.judge, self.judge.bounds
+        n = np.maximum(np.round(judge.n * size / judge.size), 1)
         rate, least = bounds.rate(limits), bounds.least_doubt(limits, n)
         stakes, believed_per_seen = np.ones(len(limits)), np.ones(len(limits))
-        for rounds_left in range(4, -1, -1):
+        for rounds_left in range(3, -1, -1):
             # A margin costs its price times a standard error, so the doubt is spent where that is large.
             share = 0.9 * stakes / stakes.sum() + 0.1 / max(len(limits), 1)
             doubt = least + max(self.doubt - least.sum(), 0) * share
-            aim = (np.maximum(bounds.allowed(limits, n, np.minimum(doubt, 0.5)), 0) + 0.5) / self.size
-            working = np.where(rate < 1, aim * believed_per_seen, 1e3)
+            allowed = np.maximum(bounds.allowed(limits, n, np.minimum(doubt, 0.5)), 0)
+            working = np.where(rate < 1, (allowed + 0.5) / size * believed_per_seen, 1e3)
             if rounds_left:
-                prices = self._prices(dual, working)[0]
-                believed = bounds.count(self.believed.totals(prices)[0][1:] * m, self.n_design)
-                seen = bounds.count(self.design.totals(prices)[0][1:], self.n_design)
-                believed_per_seen = (believed + 1) / (seen + 1)
+                prices = self.prices(working)[0]
+                believed = bounds.count(self.believed.totals(prices)[0][1:] * judge.size, judge.n)
+                believed_per_seen = (believed + 1) / (judge.counts(prices) + 1)
                 stakes = (prices * bounds.span + 1e-9) * np.sqrt(n * rate * (1 - rate) + 1e-9)
         return working, doubt
 
-    def _prices(self, dual: Dual, rates: Array) -> tuple[Array, bool]:
-        """The solver's prices if the posteriors were true, and whether it could keep the limits."""
-        if not len(rates):
-            return rates, True
-        limits = self.bounds.least + self.bounds.span * np.minimum(rates, 1)
-        optimum = dual.maximise(np.where(barred(self.problem), 0, limits), gap=1e-10)
-        return np.maximum(off_kink(optimum.prices), barred(self.problem)), optimum.value < 1.01
 
-    def _stations(self, dual: Dual, working: Array) -> Iterator[Array]:
-        """Prices from the safest to the boldest. If limits conflict, they start at the least that can be."""
-        low, high = MULTIPLES[0], MULTIPLES[-1]
-        prices, feasible = self._prices(dual, low * working)
-        if not feasible:
-            for _ in range(12):
-                middle = (low * high) ** 0.5
-                trial, feasible = self._prices(dual, middle * working)
-                low, high, prices = (low, middle, trial) if feasible else (middle, high, prices)
-            low = high
-        yield prices
-        for multiple in MULTIPLES:
-            if multiple > low:
-                yield self._prices(dual, multiple * working)[0]
-        yield 1.0 * barred(self.problem)
+def _cross_validate(family: _Family, refitted: _Judge, limits: Array) -> _Found:
+    """Raise each working limit while its count passes, and lower it while not. The best rule to pass."""
+    judge = family.judge
+    working, doubt = family.aim(limits, judge.size)
+    allowed = judge.bounds.allowed(limits, judge.n, doubt)
+    step, last, tried = 0.5 / np.sqrt(allowed + 2), np.zeros(len(limits)), []
+    for done in range(4 * ROUNDS):
+        prices = family.prices(working)[0]
+        counts = np.maximum(judge.counts(prices), refitted.counts(prices))
+        excess = np.maximum(counts - allowed, 0)
+        tried.append(
+            (excess.sum(), family.believed.totals(prices)[0][0], _Found(prices, counts, allowed, doubt))
+        )
+        least, _, best = min(tried, key=lambda trial: trial[:2])
+        if not least and (done >= ROUNDS or prices.sum() < 1e-6):
+            break
+        move = np.where(excess > 0, -1, done < ROUNDS)  # once the rounds are used up, only down, and faster
+        turned = (move * last < 0) & (done < ROUNDS)
+        step = np.clip(step * np.where(turned, 0.5, np.where(last * move, 1.5, 1)), 0.005, 1)
+        working, last = np.minimum(working * np.exp(move * step), 1), move
+    return best
 
-    def _score(self, stations: Iterator[Array]) -> Iterator[tuple[Array, Array]]:
-        """Each rule of the sequence, with its totals on the test rows."""
-        start = next(stations)
-        yield start, self.test.totals(start)[0]
-        for end in stations:
-            rows = self.test.between(np.array([start, end]))
-            for step in np.arange(1, STEPS + 1) / STEPS:
-                # Even steps in 1 / (1 + price), which is the doubt at which a row is rejected.
-                a, b = (1 - step) / (1 + start.sum()), step / (1 + end.sum())
-                prices = (a * start + b * end) / (a + b)
-                yield prices, rows.totals(prices)[0]
-            start = end
+
+def _learn_then_test(family: _Family, judge: _Judge, limits: Array) -> _Found:
+    """Walk a sequence that owes nothing to `judge` but its size. The last rule to pass, or else the first."""
+    allowed, kept = judge.bounds.allowed(limits, judge.n, family.doubt), None
+    stations = _stations(family, family.aim(limits, judge.size)[0])
+    for start, end in pairwise(stations):
+        rows = judge.rows.between(np.array([start, end]))
+        for step in np.linspace(0, 1, STEPS):
+            # Even steps in 1 / (1 + price), which is the doubt at which a row is rejected.
+            a, b = (1 - step) / (1 + start.sum()), step / (1 + end.sum())
+            prices = (a * start + b * end) / (a + b)
+            found = _Found(prices, judge.counts(prices, rows), allowed, family.doubt)
+            if (found.counts > allowed).any():
+                return kept or found
+            kept = found
+    return found
+
+
+def _stations(family: _Family, working: Array) -> Iterator[Array]:
+    """Prices from the safest to the boldest. If limits conflict, they start at the least that can be."""
+    low, high = MULTIPLES[0], MULTIPLES[-1]
+    prices, feasible = family.prices(low * working)
+    if not feasible:
+        for _ in range(12):
+            middle = (low * high) ** 0.5
+            trial, feasible = family.prices(middle * working)
+            low, high, prices = (low, middle, trial) if feasible else (middle, high, prices)
+        low = high
+    yield prices
+    yield from (family.prices(multiple * working)[0] for multiple in MULTIPLES if multiple > low)
+    yield 1.0 * family.barred

@@ -11,6 +11,8 @@ A *cell* is a way for a row to turn out, such as "option i, when the class is j"
     mass        (cells+1,) accumulates the weight that falls in each cell, then the total paid to `slope`
 """
 
+from typing import Any
+
 import numpy as np
 
 from mixlib.jit import Array, kernel
@@ -66,83 +68,79 @@ def choose_ranked(
     With a_j >= 1 for a miss and b_s for a hit, the best set of size s holds the largest p_j (a_j - b_s).
     b_1 = 0, b_N = 1, and from 2 to N - 1 each size costs 1 / (N - 1) more than the one before.
     """
-    n = len(key)
-    order, held = np.empty(n, np.int64), np.empty(n, np.int64)
-    p, miss = np.empty(n), np.empty(n)
+    n: Any = np.uint64(len(key))  # unsigned indices spare a test for wrapping around
+    zero, one = n - n, n // n
+    order, held, last_held = np.empty(n, np.uint64), np.empty(n, np.uint64), np.full(n, -1)
+    miss = np.empty(n)
     cheapest_miss, one_ranking, tilted = np.inf, True, 0.0
     for j in range(n):
         cheapest_miss = min(cheapest_miss, cost[j])
         one_ranking &= cost[j] == cost[0] and slope[j] == slope[0]
+    to_share, step = 1 / cheapest_miss, min(1 / (n - 1), cost[n + one])
     for row in range(len(posteriors)):
         u = total = 0.0
         for j in range(n):
-            p[j] = posteriors[row, j]
-            u += p[j] * key[j]
-            total += p[j]
+            u += posteriors[row, j] * key[j]
+            total += posteriors[row, j]
         # Misses are summed, never subtracted from a total: a huge multiplier would magnify the rounding.
-        least, top, first = 0.0, 0.0, 0
+        least, top, first = 0.0, 0.0, n
         for j in range(n):
-            miss[j] = p[j] * (cost[j] + u * slope[j])
-            least += min(miss[j], top)
-            first = j if miss[j] > top else first
-            top = max(miss[j], top)
-        size, held[0] = 1, first
-        if total < least:
-            size, least = n, total
+            worth = miss[j] = posteriors[row, j] * (cost[j] + u * slope[j])
+            least += min(worth, top)
+            first = j if worth > top else first
+            top = max(worth, top)
+        size, held[0] = one if least <= total else n, first
+        least = min(least, total)
 
-        if n > 2 and total * (cost[n + 1] + u * slope[n + 1]) < least:  # else no larger set can be cheaper
+        if n > 2 and total * (cost[n + one] + u * slope[n + one]) < least:  # else no larger set is cheaper
             # A class earns a place only if missing it costs more than enlarging the set does.
-            entry = (total - least / cheapest_miss) / (n - 1)
-            count, missed, kept = 0, 0.0, 0.0
+            entry, count, outside = (total - least * to_share) * step, zero, 0.0
             for j in range(n):
                 order[count] = j
-                inside = miss[j] >= entry
-                count += inside
-                missed += 0.0 if inside else miss[j]
-            outside = missed
-            for s in range(count, 1, -1):
-                hit = cost[n + s - 1] + u * slope[n + s - 1]
-                if s == count or not one_ranking:
+                count += np.uint64(miss[j] >= entry)
+                outside += miss[j] * (miss[j] < entry)
+            s = largest = min(count, n - one)
+            while s > one:
+                hit = cost[n + s - one] + u * slope[n + s - one]
+                if s == largest or not one_ranking:
                     discount = 0.0 if one_ranking else hit
-                    for i in range(1, count):  # insertion sort: little moves from one size to the next
+                    for i in range(one, count):  # insertion sort: little moves from one size to the next
                         j, at = order[i], i
-                        worth = miss[j] - discount * p[j]
-                        while at and miss[order[at - 1]] - discount * p[order[at - 1]] < worth:
-                            order[at] = order[at - 1]
-                            at -= 1
+                        worth = miss[j] - discount * posteriors[row, j]
+                        while (
+                            at and miss[order[at - one]] - discount * posteriors[row, order[at - one]] < worth
+                        ):
+                            order[at] = order[at - one]
+                            at -= one
                         order[at] = j
                     missed, kept = outside, 0.0
                     for i in range(count):
-                        kept += p[order[i]] if i < s else 0.0
-                        missed += 0.0 if i < s else miss[order[i]]
+                        kept += posteriors[row, order[i]] * (i < s)
+                        missed += miss[order[i]] * (i >= s)
                 else:
-                    kept -= p[order[s]]
+                    kept -= posteriors[row, order[s]]
                     missed += miss[order[s]]
-                if s < n and missed + hit * kept < least:
-                    size, least = s, missed + hit * kept
-                    for i in range(0 if one_ranking else s):
+                if missed + hit * kept < least:
+                    for i in range(s if not one_ranking or not one < size < n else zero):
                         held[i] = order[i]
-            for i in range(size if one_ranking and 1 < size < n else 0):
-                held[i] = order[i]
+                    size, least = s, missed + hit * kept
+                s -= one
 
-        for j in range(n):
-            p[j] = size == n  # from here on, p marks the classes in the answer
-        for i in range(size if size < n else 0):
-            p[held[i]] = 1.0
-        code = 0.0
-        for j in range(n):
-            code += p[j] * key[j]
-        codes[row] = code
+        codes[row] = 0
+        for i in range(size if size < n else zero):
+            last_held[held[i]] = row
+            codes[row] += key[held[i]]
         if len(sets):
             for j in range(n):
-                sets[row, j] = p[j] > 0
+                sets[row, j] = (size == n) | (last_held[j] == row)
         if len(truth):
             hits = paid = 0.0
             for j in range(n):
                 share = weights[row] * truth[row, j]
-                hits += share * p[j]
-                mass[j] += share * (1 - p[j])
-                paid += share * (1 - p[j]) * slope[j]
-            mass[n + size - 1] += hits
-            tilted += u * (paid + hits * slope[n + size - 1])
+                lost = share * ((size < n) & (last_held[j] != row))
+                hits += share - lost
+                mass[j] += lost
+                paid += lost * slope[j]
+            mass[n + size - one] += hits
+            tilted += u * (paid + hits * slope[n + size - one])
     mass[-1] += tilted

@@ -19,7 +19,7 @@ from mixlib.checks import check_choice, check_count, check_labels
 from mixlib.decide.bounds import Bounds
 from mixlib.decide.calibration import Labelled, Recalibration, calibrate, check_rows
 from mixlib.decide.problem import Problem, check_posteriors, class_selective
-from mixlib.decide.solver import solve
+from mixlib.decide.solver import Rule, solve
 from mixlib.jit import Array
 
 DRAWS = 20_000  # rows drawn from the fitted densities, for the plug-in rule's integral
@@ -42,6 +42,10 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
     cv               The number of folds.
 
     If the estimator has `class_log_density`, a row far from every class gets no decision.
+
+    After `fit`: `classes_`, `estimator_`, `problem_`, `rule_` (None if all rows are rejected),
+    `recalibration_`, `far_below_` (a log-density), and `design_rows_` and `test_rows_`, which hold the
+    posteriors and labels that `with_limits` reuses.
     """
 
     def __init__(
@@ -75,7 +79,9 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         if not hasattr(estimator, "predict_proba"):
             raise ValueError(f"The estimator must have predict_proba, and {estimator!r} has none.")
         (X,) = indexable(X)
-        classes, labels = check_labels(y, X.shape[0] if hasattr(X, "shape") else len(X))
+        if not (n_rows := X.shape[0] if hasattr(X, "shape") else len(X)):
+            raise ValueError("X has no rows.")
+        classes, labels = check_labels(y, n_rows)
         y = classes[labels]
         if frozen:
             classes = np.sort(estimator.classes_)
@@ -99,19 +105,17 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
             far_below, recalibration = _far_below(density), None
             design = tested = Labelled(posteriors, labels[:0], labels[:0])
         else:
-            posteriors, density = _read(fitted, X_first, classes)
-            far_below = _far_below(density)
-            if not frozen:
-                posteriors, density = _out_of_fold(estimator, X_first, y[first], classes, self.cv, rng)
-                far_below = min(far_below, _far_below(density))
-            recalibration = Recalibration.fit(posteriors, labels[first])
-            design = tested = Labelled(recalibration(posteriors), labels[first], density < far_below)
-            if proved:
-                posteriors, density = _read(fitted, _safe_indexing(X, test), classes)
-                tested = Labelled(recalibration(posteriors), labels[test], density < far_below)
+            own = _read(fitted, X_first, classes)
+            unseen = own if frozen else _out_of_fold(estimator, X_first, y[first], classes, self.cv, rng)
+            judged = _read(fitted, _safe_indexing(X, test), classes) if proved else own
+            far_below = min(_far_below(own[1]), _far_below(unseen[1]))
+            recalibration = Recalibration.fit(unseen[0], labels[first])
+            design = Labelled(recalibration(unseen[0]), labels[first], unseen[1] < far_below)
+            tested = Labelled(recalibration(judged[0]), labels[test], judged[1] < far_below)
 
         self.estimator_, self.classes_ = fitted, classes
-        self.recalibration_, self.far_below_, self._rows = recalibration, far_below, (design, tested)
+        self.recalibration_, self.far_below_ = recalibration, far_below
+        self.design_rows_, self.test_rows_ = design, tested
         return self._solve(problem)
 
     def with_limits(self, **limits: Any) -> Self:
@@ -198,11 +202,11 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         return self.problem
 
     def _solve(self, problem: Problem) -> Self:
-        design, test = self._rows
-        plug_in = self.recalibration_ is None
-        self.rule_ = (
-            solve(problem, test.posteriors) if plug_in else calibrate(problem, design, test, self.confidence)
-        )
+        design, test = self.design_rows_, self.test_rows_
+        if self.calibration == "plug-in":
+            self.rule_: Rule | None = solve(problem, test.posteriors)
+        else:
+            self.rule_ = calibrate(problem, design, test, self.confidence, self.calibration == "holdout")
         self.problem_ = problem
         return self
 
@@ -275,7 +279,7 @@ def _read(estimator: Any, X: Any, classes: Array) -> tuple[Array, Array]:
         known = estimator.proba_from_log_density(logs)
     else:
         known = check_posteriors(estimator.predict_proba(X), len(estimator.classes_))
-    posteriors = known
+    posteriors = np.ascontiguousarray(known)
     if not np.array_equal(estimator.classes_, classes):  # a fold can lack a rare class
         posteriors = np.zeros((len(known), len(classes)))
         posteriors[:, _indices(classes, np.asarray(estimator.classes_))] = known

@@ -13,7 +13,7 @@ Here the loss and each risk are in units that make their largest cost 1.
 
 from copy import copy
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg.lapack import dgetrf, dgetrs
@@ -21,7 +21,7 @@ from scipy.linalg.lapack import dgetrf, dgetrs
 from mixlib.decide.problem import Problem, unrelated
 from mixlib.jit import Array
 
-TILT = 1e-4  # how far a row's own prices may lie above the rule's, to split rows that tie
+TILT = 1e-3  # how far a row's own prices may lie above the rule's, to split rows that tie
 ROUNDING = 1e-12  # a risk this far over its limit is rounding, not a breach
 FEW = 1500  # rows too few to be worth sampling or setting aside
 
@@ -54,8 +54,6 @@ class Rows:
 
     def between(self, corners: Array) -> Self:
         """The same totals from fewer rows, for tilted prices in the convex hull of `corners`."""
-        if len(self) <= FEW:
-            return self
         codes, mass = self.choose(corners[0], True)
         changes = np.zeros(len(self), bool)
         for corner in corners[1:]:
@@ -89,14 +87,21 @@ class Optimum:
     mixed: Array  # the loss and risks of the rules whose random mixture attains it
 
 
+class _Box(NamedTuple):
+    low: Array | float
+    high: Array | float
+    reach: float
+    rows: Rows  # stand for all, at prices within the box
+
+
 class Dual:
     """Maximises the dual on some rows. It remembers its planes, so other limits are quick to try."""
 
     def __init__(self, rows: Rows, tilted: bool) -> None:
-        self.rows = self.active = rows
+        self.rows = rows
+        self.nest = [_Box(0, np.inf, 1 / len(rows.table), rows)]  # each box lies within the one before
         self.centre = np.zeros(len(rows.table) - 1)
-        self.reach = 1.0  # of the box around the centre, relative to each price
-        self.valid = self.centre + np.inf, self.centre  # the box in which `active` stands for `rows`
+        self.reach = 10.0  # of the box around the centre, relative to each price
         self.restart(tilted)
 
     def restart(self, tilted: bool) -> None:
@@ -105,11 +110,16 @@ class Dual:
         self.totals = np.empty((0, len(self.rows.table)))  # its loss and risks,
         self.heights = np.empty(0)  # and its loss with the tilt
 
+    def approach(self, limits: Array) -> Self:
+        """Start from the optimum of a sample, if there are many rows."""
+        if len(self.rows) > 2 * FEW:
+            size = max(FEW, len(self.rows) // 30)
+            pilot = Dual(self.rows.sample(size), self.tilted).approach(limits)
+            self.centre, self.reach = pilot.maximise(limits, 1e-5).prices, 2.5 / size**0.5
+        return self
+
     def maximise(self, limits: Array, gap: float = 1e-13) -> Optimum:
-        if len(self.rows) > 2 * FEW and self.active is self.rows and not self.tried:
-            size = max(FEW, len(self.rows) // 20)
-            pilot = Dual(self.rows.sample(size), self.tilted)
-            self.centre, self.reach = pilot.maximise(limits, 1e-6).prices, 1.5 / size**0.5
+        """Stops when the dual is known to within `gap`."""
         k, reach = len(limits), self.reach
         low, high = self._box(reach)
         best = self._try(self.centre, limits)
@@ -121,18 +131,23 @@ class Dual:
         trial = self.centre
         step = short = min(1.0, 3 / k)
         for _ in range(2000 + 200 * k):
-            noise = 1e-14 + 1e-13 * (abs(best) + self.centre @ abs(limits))
+            noise = 1e-14 + 1e-13 * (abs(best) + float(self.centre @ abs(limits)))
             weights, duals = _simplex(columns, np.concatenate([high, -low, self.heights]), basis, noise)
             prices, top = (-duals[:k]).clip(low, high), duals[k]
             # What the dual might gain if the box were twice as wide.
             widths = np.concatenate([high - low, np.minimum(low, high - low), np.zeros(len(self.tried))])
             pull = widths[basis] @ np.where(weights > ROUNDING / 2, weights, 0)
             if top - best <= max(gap + 4 * noise, pull / 4) or (prices == trial).all():
+                # Prices that grow without end mean that the limits can't be kept.
                 if pull <= gap or self.centre.max() > (1e6 if best > 1 + TILT * k else 1e14):
                     break
                 reach *= 3
-                low, high = self._box(reach)
+                low, high = self._box(reach, widen=True)
                 continue
+            worth_narrowing = len(self.nest[-1].rows) > FEW and reach > TILT
+            if worth_narrowing and (abs(prices - self.centre) < (high - low) / 10).all():
+                reach /= 3
+                low, high = self._box(reach)
             # With many limits the master's top leaps about, so go part of the way while that lowers it.
             trial = step * prices + (1 - step) * self.centre
             value = self._try(trial, limits)
@@ -142,26 +157,29 @@ class Dual:
                 best, self.centre = value, trial
             lowered = self.heights[-1] + prices @ column[:k] < top - gap - 4 * noise
             step = short if lowered else min(1.0, 2 * step)
+        self.reach = min(reach, 0.5)
         return Optimum(self.centre, best, self.totals[basis[(basis >= 2 * k) & (weights > 0)] - 2 * k])
 
     def _try(self, prices: Array, limits: Array) -> float:
         prices = off_kink(prices) if self.tilted else prices
-        totals, paid = self.active.totals(prices, self.tilted)
+        totals, paid = self.nest[-1].rows.totals(prices, self.tilted)
         self.tried.append(prices)
         self.totals = np.concatenate([self.totals, totals[None]])
         self.heights = np.append(self.heights, totals[0] + paid)
         return float(self.heights[-1] + prices @ (totals[1:] - limits))
 
-    def _box(self, reach: float) -> tuple[Array, Array]:
+    def _box(self, reach: float, widen: bool = False) -> tuple[Array, Array]:
         """A box around the centre. The rows that can't change within it are set aside."""
         radius = min(reach, 10) * (self.centre + 0.1)
-        low, high = np.maximum(self.centre - radius, 0), self.centre + radius
-        if (low < self.valid[0]).any() or (high > self.valid[1]).any():
-            self.valid = low, high
-            # A simplex holds the box with k + 1 corners, not 2^k. It reaches lower, to undo the tilt.
-            corner = low - TILT
-            edges = len(low) * np.diag(high - corner + TILT)
-            self.active = self.rows.between(corner + np.vstack([0 * low, edges]))
+        outer = self.nest[0 if widen else -1]
+        low, high = np.maximum(self.centre - radius, outer.low), np.minimum(self.centre + radius, outer.high)
+        while (low < self.nest[-1].low).any() or (high > self.nest[-1].high).any():
+            self.nest.pop()
+        if len(self.nest[-1].rows) > FEW and reach < self.nest[-1].reach / 2:
+            # A simplex holds the box with k + 1 corners, not 2^k. It starts lower, to undo the tilt.
+            edges = len(low) * np.diag(high - low + TILT)
+            corners = low - TILT + np.vstack([0 * low, edges])
+            self.nest.append(_Box(low, high, reach, self.nest[-1].rows.between(corners)))
         return low, high
 
 

@@ -12,7 +12,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cache
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,6 +43,7 @@ class Outcome:
 class Problem(ABC):
     """What the solver needs: the table of costs, the limits, and each row's best answer at given prices."""
 
+    kernel: ClassVar[Any]
     n_classes: int
     names: tuple[str, ...]
     limits: Array
@@ -66,14 +67,14 @@ class Problem(ABC):
         self, posteriors: Array, cost: Array, slope: Array, *scoring: Array, sets: Array | None = None
     ) -> tuple[Array, Array]:
         """Run the kernel, and return its codes and mass. `scoring` is nothing, or the truth and weights."""
-        kernel = choose_listed if isinstance(self, DecisionProblem) else choose_ranked
+        kernel, key = self.kernel, unrelated(self.n_classes)
         truth, weights = scoring or (posteriors[:0], cost[:0])
         sets = np.empty((0, self.n_classes), bool) if sets is None else sets
         codes = np.empty(len(posteriors))
 
         def work(start: int, stop: int) -> Array:
             at, mass = slice(start, stop), np.zeros(len(cost) + 1)
-            kernel(posteriors[at], cost, slope, self._key, truth[at], weights[at], sets[at], codes[at], mass)
+            kernel(posteriors[at], cost, slope, key, truth[at], weights[at], sets[at], codes[at], mass)
             return mass
 
         first, *others = in_pieces(work, len(posteriors), 30 * len(posteriors) * len(cost))
@@ -110,7 +111,6 @@ class Problem(ABC):
         self.n_classes, self.names, self.table = n_classes, tuple(names), np.array(table)
         self.limits = _finite(limits, (len(names),), "limits")
         self.within = np.full(len(names), -1)
-        self._key = unrelated(n_classes)
 
     def describe(self, limits: Array) -> str:
         return ", ".join(f"{name} <= {x:g}" for name, x in zip(self.names, limits, strict=True))
@@ -121,6 +121,8 @@ class Problem(ABC):
 
 class DecisionProblem(Problem):
     """A problem with its options listed: `options` is bool (I, N), and `loss` and all costs are (I, N)."""
+
+    kernel = staticmethod(choose_listed)
 
     def __init__(self, options: ArrayLike, loss: ArrayLike, constraints: Sequence[Constraint] = ()) -> None:
         options = np.asarray(options)
@@ -159,6 +161,8 @@ class DecisionProblem(Problem):
 
 class ClassSelective(Problem):
     """A problem whose options are all the non-empty sets. `class_selective` makes one."""
+
+    kernel = staticmethod(choose_ranked)
 
     def __init__(self, n_classes: int, limits: Sequence[tuple[str, float, int]]) -> None:
         """Each limit is (name, value, class or -1). All but "indistinct" count errors."""
@@ -217,7 +221,7 @@ def class_selective(
 
 
 def check_posteriors(posteriors: ArrayLike, n_classes: int) -> Array:
-    p = np.require(posteriors, np.float64, "CAWE")
+    p = np.require(np.asarray(posteriors), np.float64, ["C", "A", "W"])
     if p.ndim != 2 or p.shape[1] != n_classes:
         raise ValueError(f"posteriors must have shape (rows, {n_classes}), not {p.shape}.")
     gap = abs(p @ np.ones(n_classes) - 1)

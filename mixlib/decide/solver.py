@@ -91,11 +91,14 @@ def _search(rows: Rows, limits: Array, scale: Array) -> tuple[Rule, Array]:
     """The best rule found, or failing that the nearest, and the limits that it needs."""
     limits = limits * scale
     multipliers = prices = np.zeros(len(limits))
-    totals = rows.totals(prices, tilted=False)[0]
-    bound, binding = totals[0], (totals[1:] > limits + ROUNDING).any()
-    if binding:
-        dual = Dual(rows, tilted=False)
+    if binding := len(limits) > 0:
+        dual = Dual(rows, tilted=False).approach(limits)
         optimum = dual.maximise(limits)
+    # If some rule has less loss than the optimum, so has the Bayes rule, which must then break a limit.
+    if not binding or dual.totals[:, 0].min() > optimum.value - 1e-9:
+        totals = rows.totals(prices, tilted=False)[0]
+        bound, binding = totals[0], bool((totals[1:] > limits + ROUNDING).any())
+    if binding:
         prices, totals = _round(dual, limits)
         # At a limit of 0 the multiplier is huge, and even the ROUNDING allowed has a price.
         multipliers = optimum.prices
@@ -109,7 +112,7 @@ def _search(rows: Rows, limits: Array, scale: Array) -> tuple[Rule, Array]:
 def _round(dual: Dual, limits: Array) -> tuple[Array, Array]:
     """The prices and totals of a deterministic rule near the optimum that `dual` has found."""
     dual.restart(tilted=True)
-    dual.reach /= 8
+    dual.reach /= 4
     floor, margin = dual.rows.table[1:].min(axis=1), np.zeros(len(limits))
     for _ in range(40):
         optimum = dual.maximise(np.maximum(limits - margin, np.minimum(floor, limits)))
