@@ -1,6 +1,7 @@
 """One notebook: its parameters, and running it through papermill on this interpreter."""
 
 import ast
+import logging
 import os
 import signal
 import subprocess
@@ -22,6 +23,8 @@ from nbformat import NotebookNode
 from mixlib.workbook.run import Run
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
+
+logging.getLogger("papermill").addHandler(logging.NullHandler())  # it would report a stopped kernel as dead
 
 
 class NotebookError(Exception):
