@@ -13,14 +13,14 @@ dependencies:
   - ipywidgets>=8.1
   - joblib>=1.6
   - jupyter-server-mathjax>=0.2.6
-  - jupyterlab>=4.7
+  - jupyterlab>=4.4
   - matplotlib-base>=3.11
   - mypy
-  - nbconvert-core>=7.18
+  - nbconvert-core>=7.16
   - nbval>=0.11
   - numba>=0.68
   - numpy>=2.4
-  - pandas>=3.1
+  - pandas>=3
   - papermill>=2.7
   - pytest>=9,<10
   - ruff
