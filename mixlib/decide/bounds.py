@@ -34,10 +34,10 @@ class Bounds:
         rate, level = self.rate(limits), doubt / self.tail
         return np.where(rate < 1, binom.ppf(level * (1 + 1e-9), n, rate) - 1, n)
 
-    def least_doubt(self, limits: Array, n: Array) -> Array:
-        """The doubt that remains even when no row counts."""
+    def doubt(self, limits: Array, n: Array, allowed: ArrayLike) -> Array:
+        """The doubt that these allowed counts leave. `allowed` and this are inverses."""
         rate = self.rate(limits)
-        return np.where(rate < 1, self.tail * (1 - rate) ** n, 0)
+        return np.where(rate < 1, self.tail * binom.cdf(allowed, n, rate), 0)
 
     def upper(self, counts: Array, n: Array, doubt: ArrayLike) -> Array:
         k = np.ceil(counts - 1e-6)
@@ -54,7 +54,7 @@ def require_rows(problem: Problem, limits: Array, n: Array, confidence: float, t
     With `together`, the limits share the doubt, 1 - confidence; without, each may use all of it.
     """
     bounds, doubt = Bounds(problem.table[1:]), 1 - confidence
-    least = bounds.least_doubt(limits, n)
+    least = bounds.doubt(limits, n, 0)
     if (least.sum() if together else least.max(initial=0)) <= doubt:
         return
     k = least.argmax()

@@ -30,7 +30,7 @@ from mixlib.decide.solver import Rule, keep_or_refuse
 from mixlib.jit import Array
 
 MULTIPLES = 0.02, 0.15, 0.5, 0.8, 0.92, 1.0, 1.1, 1.3, 1.7, 2.5, 5, 20, 1000  # of the working limits
-ROUNDS = 12  # of the search on out-of-fold labels
+ROUNDS = 20  # of the search on out-of-fold labels
 STEPS = 17  # rules from one multiple to the next
 
 
@@ -98,14 +98,15 @@ def calibrate(
     estimator that will answer sees them: it was refitted on them, so they can only veto a rule.
     """
     check_rows(problem, test.labels, confidence, proved)
-    judge = _Judge(problem, test)
+    designer = _Judge(problem, design)
+    judge = designer if test is design else _Judge(problem, test)
 
     def search(limits: Array) -> tuple[Rule, Array]:
         """A rule, and the limits that it needs: those given, unless no rule passed."""
-        family = _Family(problem, design, 1 - confidence)
+        family = _Family(designer, 1 - confidence)
         scaled = (limits + barred(problem)) / judge.rows.units[1:]
         found = (_learn_then_test if proved else _cross_validate)(family, judge, scaled)
-        return found.rule(judge if proved else family.judge, limits)
+        return found.rule(judge if proved else designer, limits)
 
     if not _can_reject_all(problem):
         return keep_or_refuse(problem, search)
@@ -168,10 +169,10 @@ class _Found:
 class _Family:
     """The solver's rules on the design rows, indexed by *working* limits: rates, were the posteriors true."""
 
-    def __init__(self, problem: Problem, design: Labelled, doubt: float) -> None:
-        self.judge, self.doubt, self.barred = _Judge(problem, design), doubt, barred(problem)
-        weights = np.full(self.judge.size, 1 / self.judge.size)
-        believed = Rows(problem, design.posteriors, design.posteriors, weights)
+    def __init__(self, judge: _Judge, doubt: float) -> None:
+        problem, posteriors = judge.rows.problem, judge.rows.posteriors
+        self.judge, self.doubt, self.barred = judge, doubt, barred(problem)
+        believed = Rows(problem, posteriors, posteriors, np.full(judge.size, 1 / judge.size))
         self.believed = believed.sample(FEW) if len(believed) > FEW else believed
         self.dual = Dual(self.believed, tilted=True)
 
@@ -187,7 +188,7 @@ class _Family:
         """Working limits at which `size` such rows would just pass, and each limit's share of the doubt."""
         judge, bounds = self.judge, self.judge.bounds
         n = np.maximum(np.round(judge.n * size / judge.size), 1)
-        rate, least = bounds.rate(limits), bounds.least_doubt(limits, n)
+        rate, least = bounds.rate(limits), bounds.doubt(limits, n, 0)
         stakes, believed_per_seen = np.ones(len(limits)), np.ones(len(limits))
         for rounds_left in range(3, -1, -1):
             # A margin costs its price times a standard error, so the doubt is spent where that is large.
@@ -205,13 +206,17 @@ class _Family:
 
 def _cross_validate(family: _Family, refitted: _Judge, limits: Array) -> _Found:
     """Raise each working limit while its count passes, and lower it while not. The best rule to pass."""
-    judge = family.judge
+    judge, judges = family.judge, {family.judge, refitted}
     working, doubt = family.aim(limits, judge.size)
     allowed = judge.bounds.allowed(limits, judge.n, doubt)
+    for k in np.argsort(-doubt):  # counts are whole, so some doubt is left over: offer it to each in turn
+        doubt = judge.bounds.doubt(limits, judge.n, allowed)
+        doubt[k] += family.doubt - doubt.sum()
+        allowed = judge.bounds.allowed(limits, judge.n, doubt)
     step, last, tried = 0.5 / np.sqrt(allowed + 2), np.zeros(len(limits)), []
-    for done in range(4 * ROUNDS):
+    for done in range(3 * ROUNDS):
         prices = family.prices(working)[0]
-        counts = np.maximum(judge.counts(prices), refitted.counts(prices))
+        counts = np.max([each.counts(prices) for each in judges], axis=0)
         excess = np.maximum(counts - allowed, 0)
         tried.append(
             (excess.sum(), family.believed.totals(prices)[0][0], _Found(prices, counts, allowed, doubt))

@@ -110,8 +110,9 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
             judged = _read(fitted, _safe_indexing(X, test), classes) if proved else own
             far_below = min(_far_below(own[1]), _far_below(unseen[1]))
             recalibration = Recalibration.fit(unseen[0], labels[first])
-            design = Labelled(recalibration(unseen[0]), labels[first], unseen[1] < far_below)
-            tested = Labelled(recalibration(judged[0]), labels[test], judged[1] < far_below)
+            design = tested = Labelled(recalibration(unseen[0]), labels[first], unseen[1] < far_below)
+            if judged is not unseen:
+                tested = Labelled(recalibration(judged[0]), labels[test], judged[1] < far_below)
 
         self.estimator_, self.classes_ = fitted, classes
         self.recalibration_, self.far_below_ = recalibration, far_below
