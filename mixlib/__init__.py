@@ -1,6 +1,6 @@
 """Gaussian mixture classifiers, and decisions that keep limits on their risks."""
 
-from mixlib.classify import MCE, MMP, Criterion, Margin, MixtureClassifier
+from mixlib.classify import MCE, MMP, Criterion, Margin, MixtureClassifier, resize_by_mmp
 from mixlib.datasets import load_mnist
 from mixlib.decide import (
     ConstrainedClassifier,
@@ -11,6 +11,7 @@ from mixlib.decide import (
     solve,
 )
 from mixlib.density import AutoClass, GaussianMixture, GreedyMixture, Parzen, principal_axes
+from mixlib.digits import DigitClassifier
 from mixlib.features import GradientFeatures
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Constraint",
     "Criterion",
     "DecisionProblem",
+    "DigitClassifier",
     "GaussianMixture",
     "GradientFeatures",
     "GreedyMixture",
@@ -31,5 +33,6 @@ __all__ = [
     "class_selective",
     "load_mnist",
     "principal_axes",
+    "resize_by_mmp",
     "solve",
 ]

@@ -55,7 +55,7 @@ def check_choice(value: Any, name: str, choices: Any) -> None:
 
 
 def check_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
-    """`X` as finite, C-ordered float64. With `reset`, the estimator learns its columns; without, they must match."""
+    """`X` as finite, C-ordered float64. With `reset` the estimator learns its columns; else they match."""
     state = vars(estimator)
     if not reset and "n_features_in_" not in state:
         raise NotFittedError(f"This {type(estimator).__name__} is not fitted yet: call fit first.")

@@ -2,5 +2,6 @@
 
 from mixlib.classify.classifier import MixtureClassifier
 from mixlib.classify.criteria import MCE, MMP, Criterion, Margin
+from mixlib.classify.resize import resize_by_mmp
 
-__all__ = ["MCE", "MMP", "Criterion", "Margin", "MixtureClassifier"]
+__all__ = ["MCE", "MMP", "Criterion", "Margin", "MixtureClassifier", "resize_by_mmp"]

@@ -30,8 +30,8 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
     `early_stopping`, held-out rows say how many of the epochs to keep, if any, and calibrate
     `predict_proba`. Without it, every epoch is kept and the training rows have to calibrate.
 
-    After `fit`: `classes_`, `priors_`, `densities_` (by label, over the columns in the mask `columns_`:
-    constant and redundant ones are left out), `log_lambda_`, `t_`, `temperature_`, `best_epoch_` and `history_`.
+    After `fit`: `classes_`, `priors_`, `log_lambda_`, `t_`, `temperature_`, `best_epoch_`, `history_`, and
+    `densities_` by label. They cover the mask `columns_`, which leaves out constant and redundant columns.
     """
 
     def __init__(
@@ -60,11 +60,11 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None) -> Self:
-        """`X_val` and `y_val` are the rows on which training stops. Without them, folds of X serve, and all of X is then refitted."""
+        """Training stops on `X_val` and `y_val`. Without them it stops on folds, then starts over on X."""
         X = check_rows(self, X, reset=True)
         self.classes_, codes = check_labels(y, len(X))
         self.priors_ = self._priors(codes)
-        trainer = self._trainer(len(X))
+        trainer = self.trainer(len(X))
         if self.density is None:
             require_memory(
                 800 * len(self.classes_) * X.shape[1] ** 2, "Choosing full covariances for these columns"
@@ -72,6 +72,7 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
         self.columns_ = columns.independent(X)
         self._redundant = columns.linear_rule(X, self.columns_)
         X = self._kept(X)
+        held_out = None if X_val is None and y_val is None else self.labelled_rows(X_val, y_val)
         rng, step = np.random.default_rng(self.random_state), columns.resolution(X)
         recipe = None
         if self.density is None:
@@ -88,7 +89,7 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
         self.temperature_, self.history_ = softening * self.model_.t[0], pd.DataFrame()
         self.n_iter_, self.best_epoch_ = trainer.epochs if trainer else 1, 0
         if trainer:
-            self._train(trainer, start, X, codes, self._validation(X_val, y_val), rng)
+            self._train(trainer, start, X, codes, held_out, rng)
         return self
 
     def _train(
@@ -109,9 +110,6 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
                 *tqdm(run, desc="Training", total=most, unit=" epochs", disable=not self.verbose),
             ]
 
-        def assess(scores: Array, truth: Array) -> validation.Fit:
-            return validation.assess(scores, truth, trainer.row_weights(truth))
-
         if held_out or not self.early_stopping:
             runs = [(epochs(self.model_, X, codes), *(held_out or (X, codes)))]
         else:
@@ -122,7 +120,8 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
         truth = np.concatenate([labels for _, _, labels in runs])
         watched = range(trainer.epochs + 1) if held_out or self.early_stopping else [trainer.epochs]
         fits = [
-            assess(np.concatenate([run[e][0].scores(rows) for run, rows, _ in runs]), truth) for e in watched
+            trainer.assess(np.concatenate([run[e][0].scores(rows) for run, rows, _ in runs]), truth)
+            for e in watched
         ]
         self.history_ = pd.DataFrame(
             {"loss": np.mean([[loss for _, loss in run] for run, _, _ in runs], axis=0)}
@@ -149,7 +148,8 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
             )
         return priors
 
-    def _trainer(self, n_rows: int) -> Trainer | None:
+    def trainer(self, n_rows: int) -> Trainer | None:
+        """What trains this classifier on so many rows, or None under the likelihood criterion."""
         if not isinstance(self.criterion, Criterion):
             check_choice(self.criterion, "criterion", ["likelihood", *CRITERIA])
             if self.criterion == "likelihood":
@@ -165,14 +165,11 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
             self.learn_transform,
         )
 
-    def _validation(self, X: Any, y: Any) -> tuple[Array, Array] | None:
-        if X is None and y is None:
-            return None
+    def labelled_rows(self, X: Any, y: Any) -> tuple[Array, Array]:
+        """Further rows in the columns that the densities use, and their labels as indices into `classes_`."""
         X, codes = self._rows(X), pd.Index(self.classes_).get_indexer(np.ravel(y))
         if len(codes) != len(X) or codes.min() < 0:
-            raise ValueError(
-                "y_val must hold one label for each row of X_val, and only labels that are in y."
-            )
+            raise ValueError("y_val must hold one label for each row of X_val, each among those fitted.")
         return X, codes
 
     def _fit_each(self, X: Array, codes: Array, step: Array, seed: int) -> list[Any]:
@@ -221,7 +218,7 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
         return softmax(self.model_.scores_from(log_density) / self.temperature_)
 
     def predict_pseudo_proba(self, X: Any) -> Array:
-        """Chen et al.'s f = 1 - exp(-lambda p^t). Rows need not sum to 1: far from every class, all are near 0."""
+        """Chen et al.'s f = 1 - exp(-lambda p^t). Far from every class, all are near 0."""
         return pseudo_probability(self._scores(X))
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:

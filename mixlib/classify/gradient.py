@@ -121,7 +121,7 @@ class Objective:
         return self.transforms[c]
 
     def _growth(self) -> Array:
-        """t over its starting value. The whole starting score is scaled by it, so a step in t moves no boundary s = 0."""
+        """t over its starting value. It scales the whole score, so that s = 0 stays where it is."""
         return np.exp(self.step["t"]) if self.criterion.learns_t else np.ones(len(self.spans))
 
     def model(self) -> Model:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from mixlib.classify import validation
 from mixlib.classify.criteria import Criterion
 from mixlib.classify.gradient import Objective
 from mixlib.classify.model import Model
@@ -34,6 +35,9 @@ class Trainer:
     def row_weights(self, codes: Array) -> Array:
         """What gives each class its prior's share of these rows."""
         return self.priors[codes] * len(codes) / np.bincount(codes)[codes]
+
+    def assess(self, scores: Array, codes: Array) -> validation.Fit:
+        return validation.assess(scores, codes, self.row_weights(codes))
 
     def run(
         self, model: Model, X: Array, codes: Array, rng: np.random.Generator

@@ -15,7 +15,7 @@ ENOUGH = 5000  # held-out rows; a large table reaches them in fewer folds
 
 
 def splits(X: Array, codes: Array, rng: np.random.Generator) -> list[tuple[Array, Array]]:
-    """Stratified training and held-out indices. Equal rows stay together, and every class stays in training."""
+    """Stratified training and held-out indices. Equal rows stay together; every class stays in training."""
     first, group = row_groups(X)
     order = rng.permutation(len(first))
     order = order[np.argsort(codes[first[order]], kind="stable")]

@@ -22,7 +22,7 @@ from mixlib.checks import (
 )
 from mixlib.density import columns, em
 from mixlib.density.base import MixtureDensity
-from mixlib.density.mixture import IDENTITY, Mixture, Rows, factorise
+from mixlib.density.mixture import IDENTITY, Mixture, Rows, factorise, inverses, to_components
 from mixlib.jit import Array
 
 START_ROWS = 20_000  # starts compete on at most this many rows, and the winner goes on to all of them
@@ -141,13 +141,11 @@ class GaussianMixture(MixtureDensity):
     def _starts(
         self, rows: Rows, points: Array, counts: Array, metric: Array, blur: Array, rng: np.random.Generator
     ) -> Iterator[tuple[Array, Array, Array]]:
-        """Starts from k-means. Every other one whitens the rows first, which tells thin, parallel clusters apart."""
+        """Starts from k-means. Every other one whitens the rows, to tell thin, parallel clusters apart."""
         k = self.n_components
         if len(points) < k:
             raise ValueError(f"X has {len(points)} distinct rows, too few for {k} components.")
-        points = points - rows.centre
-        if rows.transform.size:
-            points = points @ rows.transform.T
+        points = to_components(points, rows.centre, rows.transform)
         floor = np.maximum(blur, 1e-12 / metric.max(axis=0) ** 2)
         weight, _, covariance = em.split(rows, 0 * points[:1], metric, floor)
         metrics = metric, factorise(weight, covariance, floor)[1][0]
@@ -166,18 +164,13 @@ class GaussianMixture(MixtureDensity):
         if weights is not None and (weights.min() < 0 or abs(weights.sum() - 1) > 1e-6):
             raise ValueError("weights_init must not be negative, and must sum to 1.")
         if means is not None:
-            means = (means - centre) @ transform.T if transform.size else means - centre
+            means = to_components(means, centre, transform)
         if precisions is None:
             return weights, means, None
-        if full:
-            try:
-                np.linalg.cholesky(precisions)
-                return weights, means, np.linalg.inv(precisions)
-            except np.linalg.LinAlgError:
-                pass
-        elif precisions.min() > 0:
-            return weights, means, 1 / precisions[:, None]
-        raise ValueError("precisions_init must be positive definite.")
+        offsets, factors = factorise(np.ones(k), precisions.reshape(shape), np.zeros(d))
+        if not np.isfinite(offsets).all():
+            raise ValueError("precisions_init must be positive definite.")
+        return weights, means, inverses(factors) if full else factors**2
 
 
 def _along_columns(spread: Array, r: int) -> Array:
@@ -191,7 +184,7 @@ def _fill(given: tuple[Any, ...], found: tuple[Array, ...]) -> Any:
 def _checked(value: Any, name: str, shape: tuple[int, ...]) -> Array | None:
     if value is None:
         return None
-    array = np.asarray(value, dtype=np.float64)
+    array = np.array(value, dtype=np.float64, order="C")
     if array.shape != shape or not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite and of shape {shape}; its shape is {array.shape}.")
     return array

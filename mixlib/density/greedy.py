@@ -24,11 +24,11 @@ from mixlib.density import columns, em
 from mixlib.density.base import MixtureDensity
 from mixlib.density.em import maximise
 from mixlib.density.kernels import accumulate, log_joint, new_strips, normalise, pack
-from mixlib.density.mixture import IDENTITY, Mixture, Rows, evaluate, factorise
+from mixlib.density.mixture import IDENTITY, Mixture, Rows, evaluate, factorise, inverses
 from mixlib.jit import Array, kernel
 from mixlib.simd import LANES, load, store
 
-CANDIDATES = 10  # for each component, and three times as many in all at least: the first splits matter most
+CANDIDATES = 10  # for each component, and at least 30 in all: the first splits matter most
 SEARCH_ROWS = 5000  # candidates are found on at most this many rows
 PATIENCE = 2  # sizes tried beyond the best one
 
@@ -45,7 +45,7 @@ def _partial_em(
     mean: Array,
     covariance: Array,
 ) -> float:
-    """Improve the candidate whose rows are marked in shares[:, 0], in place. Returns its gain in log-likelihood."""
+    """Improve, in place, the candidate marked in shares[:, 0]. Returns its gain in log-likelihood."""
     d = Z.shape[1]
     scratch, log_density, moments = (
         new_strips(max(len(Z), 2), d),
@@ -135,7 +135,7 @@ def _best_candidate(
 def grow(
     X: Array, weights: Array, blur: Array, smoothing: float, rng: np.random.Generator
 ) -> Iterator[Mixture]:
-    """Mixtures of 1, 2, 3, ... components for centred rows X. Once no candidate is left, the last one repeats."""
+    """Mixtures of 1, 2, 3, ... components for centred rows X. With no candidate left, the last repeats."""
     n, d = X.shape
     origin = np.zeros(d)
     rows = Rows(X, weights, origin)
@@ -151,9 +151,15 @@ def grow(
         log_density, shares = _blurred(mixture, X, blur, responsibilities=True)
         k = len(mixture.weights)
         draws = rng.random((k, max(CANDIDATES, 3 * CANDIDATES // k), 2))
-        factors = mixture.terms[-1]
         a, mean, covariance = _best_candidate(
-            X, weights, log_density, shares.argmax(axis=1), factors.mT @ factors, draws, blur, sigma**2 / 400
+            X,
+            weights,
+            log_density,
+            shares.argmax(axis=1),
+            inverses(mixture.terms[-1]),
+            draws,
+            blur,
+            sigma**2 / 400,
         )
         if a:
             start = (

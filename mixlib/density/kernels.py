@@ -75,7 +75,7 @@ def add_products(left: Array, right: Array, centre: Array, out: Array, triangula
 
 @kernel
 def pack(X: Array, centre: Array, transform: Array, Z: Array) -> None:
-    """Fill the strips Z with transform @ (x - centre), padding with zeros. An empty transform is the identity."""
+    """Fill the strips Z with transform @ (x - centre), then zeros. An empty transform is the identity."""
     n, d = X.shape
     scratch = new_strips(1, d)[0]
     for s in range(len(Z)):
@@ -115,7 +115,7 @@ def log_joint(Z: Array, offsets: Array, means: Array, factors: Array, scratch: A
 
 @kernel
 def normalise(joint: Array, weights: Array, log_density: Array) -> float:
-    """Turn `log_joint`'s output into responsibilities times each row's weight; sum the weighted log-density."""
+    """Turn `log_joint`'s output into weighted responsibilities. Returns the weighted log-likelihood."""
     weighted_sum = repeat(0.0)
     for s in range(len(weights)):
         top, mass = repeat(-1e300), repeat(0.0)

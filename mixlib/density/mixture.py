@@ -53,6 +53,23 @@ def factorise(weights: Array, covariances: Array, blur: Array) -> tuple[Array, A
     return offsets, factors
 
 
+@kernel
+def inverses(factors: Array) -> Array:
+    """The inverse of each full matrix that `factorise` was given, from its factor F: F'F.
+
+    BLAS would do, but its threads go on spinning on the cores that the next sweep needs.
+    """
+    k, d, _ = factors.shape
+    out = np.zeros((k, d, d))
+    for c in range(k):
+        for m in range(d):
+            for i in range(m + 1):
+                entry = factors[c, m, i]
+                for j in range(m + 1):
+                    out[c, i, j] += entry * factors[c, m, j]
+    return out
+
+
 @dataclass(frozen=True)
 class Mixture:
     weights: Array  # (k,)
@@ -87,6 +104,9 @@ class Mixture:
         """The log-density (n,) of each row, and its responsibilities (n, k) if they are asked for."""
         return evaluate(X, self.terms, responsibilities)
 
+    def from_data(self, points: Array) -> Array:
+        return to_components(points, self.centre, self.transform)
+
     def to_data(self, points: Array) -> Array:
         """Points in the components' coordinates, back in the data's."""
         return self.centre + (np.linalg.solve(self.transform, points.T).T if self.transform.size else points)
@@ -101,6 +121,11 @@ class Mixture:
             for k, factor in enumerate(self.terms[-1]):
                 noise[labels == k] = np.linalg.solve(factor, noise[labels == k].T).T
         return self.to_data(self.means[labels] + noise), labels
+
+
+def to_components(points: Array, centre: Array, transform: Array) -> Array:
+    """Points in the data's coordinates, in the components'."""
+    return (points - centre) @ transform.T if transform.size else points - centre
 
 
 def row_cost(covariances: Array) -> int:

@@ -1,0 +1,144 @@
+"""Choosing each class's size by the MMP criterion while it trains, as Chen et al. propose for future work.
+
+Eq. 5 is a separate loss F for each class, so all classes can try a move at once, and each keep its own
+best. A round trains four versions of the model for an epoch: as it is, and with one component of every
+class split, merged or pruned. Held-out F then decides.
+"""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mixlib.checks import check_choice, check_count
+from mixlib.classify.classifier import MixtureClassifier
+from mixlib.classify.criteria import MMP
+from mixlib.classify.model import Model, with_mixture
+from mixlib.density.columns import lead
+from mixlib.density.mixture import Mixture
+from mixlib.jit import Array
+
+# A move takes a mixture, its class's own rows, their responsibilities, and their terms of F.
+Move = Callable[[Mixture, Array, Array, Array], Mixture]
+
+
+def _take(mixture: Mixture, components: Any) -> Mixture:
+    weights = mixture.weights[components]
+    means, covariances = mixture.means[components], mixture.covariances[components]
+    return replace(mixture, weights=weights / weights.sum(), means=means, covariances=covariances)
+
+
+def split(mixture: Mixture, X: Array, shares: Array, losses: Array) -> Mixture:
+    """Bud off the component that bears most of the loss, towards the rows that it fails."""
+    blame = shares * (losses[:, None] + 1e-12)
+    k = int(blame.sum(axis=0).argmax())
+    grown = _take(mixture, [*range(len(mixture.weights)), k])
+    grown.weights[:] = [*mixture.weights, 0.2 * mixture.weights[k]]
+    grown.weights[k] *= 0.8
+    grown.means[-1] = mixture.from_data(np.average(X, axis=0, weights=blame[:, k]))
+    return grown
+
+
+def merge(mixture: Mixture, X: Array, shares: Array, losses: Array) -> Mixture:
+    """Replace the two components that share most rows by one with their mean and covariance."""
+    if len(mixture.weights) == 1:
+        return mixture
+    unit = shares / (np.linalg.norm(shares, axis=0) + 1e-300)
+    overlap = unit.T @ unit - 2 * np.tri(len(mixture.weights))
+    pair = list(np.unravel_index(overlap.argmax(), overlap.shape))
+    both, merged = _take(mixture, pair), _take(mixture, np.delete(range(len(overlap)), pair[1]))
+    gap = both.means[0] - both.means[1]
+    between = both.weights.prod() * (np.outer(gap, gap) if both.covariances.shape[1] > 1 else gap**2)
+    merged.weights[:] = np.delete(mixture.weights, pair[1])
+    merged.weights[pair[0]] = mixture.weights[pair].sum()
+    merged.means[pair[0]] = both.weights @ both.means
+    merged.covariances[pair[0]] = np.tensordot(both.weights, both.covariances, 1) + between
+    return merged
+
+
+def prune(mixture: Mixture, X: Array, shares: Array, losses: Array) -> Mixture:
+    """Drop the component without which the class's rows lose least log-density."""
+    if len(mixture.weights) == 1:
+        return mixture
+    remains = np.log(np.maximum(1 - shares, 1e-12)).sum(axis=0)
+    return _take(mixture, np.delete(range(len(remains)), remains.argmax()))
+
+
+MOVES: dict[str, Move] = {"prune": prune, "merge": merge, "split": split}
+
+
+def resize_by_mmp(
+    classifier: MixtureClassifier,
+    X: Any,
+    y: Any,
+    X_val: Any,
+    y_val: Any,
+    n_rounds: int = 6,
+    moves: Sequence[str] = tuple(MOVES),
+) -> MixtureClassifier:
+    """A copy of a fitted MMP classifier, trained on for `n_rounds` with these moves allowed.
+
+    A class shrinks unless that raises its held-out F, and grows only if that lowers F by a standard error.
+    The copy's `history_` has each class's move, size and held-out F in each round.
+    """
+    (X, codes), (X_val, truth) = classifier.labelled_rows(X, y), classifier.labelled_rows(X_val, y_val)
+    trainer = classifier.trainer(len(X))
+    if trainer is None or not isinstance(criterion := trainer.criterion, MMP):
+        raise ValueError(f"Resizing needs a classifier with the MMP criterion, not {classifier.criterion!r}.")
+    for move in moves:
+        check_choice(move, "A move", MOVES)
+    trainer = replace(trainer, epochs=1, learning_rate=trainer.learning_rate / 4)
+    model, rng, records = classifier.model_, np.random.default_rng(classifier.random_state), []
+    classes = np.arange(len(model.densities))
+    own = [X[codes == c] for c in classes]
+
+    def terms(model: Model, X: Array, codes: Array) -> Array:
+        return criterion.terms(model.scores(X), codes[:, None] == classes, trainer.priors)[0]
+
+    def moved(move: Move, c: int, losses: Array) -> Any:
+        mixture = model.densities[c].mixture_
+        shares = mixture.evaluate(own[c], responsibilities=True)[1]
+        return with_mixture(model.densities[c], move(mixture, own[c], shares, losses[codes == c, c]))
+
+    for round_ in range(1, check_count(n_rounds, "n_rounds") + 1):
+        losses, seed = terms(model, X, codes), rng.integers(2**31)
+        starts = {"keep": model}
+        starts |= {m: replace(model, densities=[moved(MOVES[m], c, losses) for c in classes]) for m in moves}
+        # The same batches for all, so that the move is the only difference.
+        trained = {
+            m: next(trainer.run(start, X, codes, np.random.default_rng(seed)))[0]
+            for m, start in starts.items()
+        }
+        held_out = {m: terms(version, X_val, truth) for m, version in trained.items()}
+        chosen = [_best_move({m: F[:, c] for m, F in held_out.items()}) for c in classes]
+        model = Model(
+            [trained[m].densities[c] for c, m in enumerate(chosen)],
+            np.array([trained[m].log_lambda[c] for c, m in enumerate(chosen)]),
+            np.array([trained[m].t[c] for c, m in enumerate(chosen)]),
+        )
+        records += [
+            (
+                round_,
+                classifier.classes_[c],
+                m,
+                len(model.densities[c].mixture_.weights),
+                held_out[m][:, c].mean(),
+            )
+            for c, m in enumerate(chosen)
+        ]
+
+    resized = copy(classifier)
+    resized.model_, resized.history_ = (
+        model,
+        pd.DataFrame(records, columns=["round", "class", "move", "size", "F"]),
+    )
+    resized.temperature_ = trainer.assess(model.scores(X_val), truth).temperature
+    return resized
+
+
+def _best_move(losses: dict[str, Array]) -> str:
+    allowed = [move for move in losses if move != "split" or lead(losses[move], losses["keep"]) > 1]
+    return min(allowed, key=lambda move: round(losses[move].mean(), 12))
