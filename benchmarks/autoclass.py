@@ -32,7 +32,7 @@ def main() -> None:
 
     for threads in sorted({1, numba.get_num_threads()}):
         numba.set_num_threads(threads)
-        runs = [clock(partial(AutoClass(error=error, random_state=seed).fit, X)) for seed in range(3)]
+        runs = [clock(partial(AutoClass(10, error=error, random_state=seed).fit, X)) for seed in range(3)]
         ours, fits = zip(*runs, strict=True)
         suite.ratio(f"{case}, mixlib on {threads} thread(s)", "AutoClass C", ours, theirs, 50)
     note = (

@@ -11,20 +11,21 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pandas as pd
 import psutil
+from matplotlib.ticker import LogLocator
 from threadpoolctl import threadpool_info
 from timing import COLUMNS, results_folder
 
 from mixlib.workbook.style import COLOURS
 
 PACKAGES = "mixlib", "numba", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "mlpack", "torch"
-TEXT = dict.fromkeys(["peer", "unit", "note"], str)  # where an empty cell is no NaN
+TEXT = dict.fromkeys(["peer", "unit", "note"], str)
 
 
 def machine() -> str:
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     for module in "scipy.linalg", "mlpack":  # each brings its own BLAS
         importlib.import_module(module)
-    blas = sorted(
+    blas = set(
         f"{Path(lib['filepath']).parent.name.removesuffix('.libs')}: {lib['internal_api']} {lib['version']}, "
         f"{lib.get('architecture')} kernel"
         for lib in threadpool_info()
@@ -36,7 +37,7 @@ def machine() -> str:
     return (
         f"- Hardware: {processor[1] if processor else platform.machine()}, "
         f"{len(psutil.Process().cpu_affinity())} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB\n"
-        f"- Versions: {', '.join(versions)}\n- BLAS: {'; '.join(blas)}\n"
+        f"- Versions: {', '.join(versions)}\n- BLAS: {'; '.join(sorted(blas))}\n"
     )
 
 
@@ -76,7 +77,7 @@ def plot(rows: pd.DataFrame, path: Path) -> None:
     ax.plot(rows.target, rows.index, "k|", markersize=10, label="target")
     ax.set_yticks(rows.index, rows.suite + ": " + rows.case + " (" + rows.peer + ")", fontsize=8)
     ax.set(xscale="log", ylim=(len(rows), -1), xlabel="The peer's time over mixlib's: median and range")
-    ax.xaxis.set_major_formatter("{x:g}x")
+    ax.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}x", minor_formatter="")
     ax.grid(alpha=0.3)
     fig.legend(loc="outside upper right", ncols=3)
     fig.savefig(path, dpi=120)
@@ -84,7 +85,10 @@ def plot(rows: pd.DataFrame, path: Path) -> None:
 
 def main() -> None:
     folder = results_folder("--quick" in sys.argv)
-    tables = {path.stem: pd.read_csv(path, converters=TEXT) for path in sorted(folder.glob("*.csv"))}
+    tables = {
+        path.stem: pd.read_csv(path, dtype=TEXT).fillna(dict.fromkeys(TEXT, ""))
+        for path in sorted(folder.glob("*.csv"))
+    }
     tables = {name: table for name, table in tables.items() if list(table) == COLUMNS}
     if not tables:
         return

@@ -1,7 +1,7 @@
 """The solver, against HiGHS on the linear program over each row's N ranked sets.
 
-HiGHS is given the program ready made. Its interior-point and simplex methods race on the first case, and
-the faster goes on. Where it meets its time limit, the ratio is a lower bound.
+HiGHS is given the program ready made. Its interior-point and simplex methods, with and without presolve,
+race on the first case, and the fastest goes on. Where it meets its time limit, the ratio is a lower bound.
 """
 
 from functools import partial
@@ -16,16 +16,22 @@ from timing import Suite, agree
 from mixlib import class_selective, solve
 from mixlib.jit import Array
 
-CASES = [  # rows, classes, runs of HiGHS
-    (10_000, 3, 3),
-    (40_000, 3, 3),
-    (40_000, 10, 1),
-    (10_000, 100, 1),
-    (40_000, 100, 0),
-    (1_000_000, 3, 0),
-    (1_000_000, 10, 0),
-    (1_000_000, 100, 0),
+CASES = [  # rows, classes, repeats, whether HiGHS runs
+    (10_000, 3, 3, True),
+    (40_000, 3, 3, True),
+    (40_000, 10, 3, True),
+    (10_000, 100, 1, True),
+    (40_000, 100, 3, False),
+    (1_000_000, 3, 1, True),
+    (1_000_000, 10, 3, False),
+    (1_000_000, 100, 1, False),
 ]
+METHODS = {
+    "interior point": ("highs-ipm", False),
+    "interior point, presolved": ("highs-ipm", True),
+    "dual simplex": ("highs-ds", False),
+    "dual simplex, presolved": ("highs-ds", True),
+}
 TIME_LIMIT = 20
 
 
@@ -48,19 +54,23 @@ def program(posteriors: Array, limits: Array) -> dict[str, Any]:
         "b_ub": n * limits,
         "A_eq": sparse.kron(sparse.eye_array(n), np.ones((1, classes)), format="csr"),
         "b_eq": np.ones(n),
-        "options": {"time_limit": TIME_LIMIT},
     }
 
 
+def by_highs(lp: dict[str, Any], name: str) -> Any:
+    method, presolve = METHODS[name]
+    return linprog(**lp, method=method, options={"presolve": presolve, "time_limit": TIME_LIMIT})
+
+
 def main() -> None:
-    suite, methods, seconds = Suite(__file__), ["highs-ipm", "highs-ds"], {}
-    for n, classes, runs in CASES:
+    suite, methods, seconds = Suite(__file__), list(METHODS), {}
+    for n, classes, repeats, highs in CASES:
         posteriors, limits = make(n, classes)
         case = f"{n:,} rows, {classes} classes"
         contenders = {"mixlib": partial(solve, class_selective(classes, *limits), posteriors)}
-        peers = methods if runs > suite.quick else []
-        contenders |= {peer: partial(linprog, **program(posteriors, limits), method=peer) for peer in peers}
-        times, answers = suite.race(contenders, runs if peers else 3)
+        peers = methods if highs and (repeats > 1 or not suite.quick) else []
+        contenders |= {peer: partial(by_highs, program(posteriors, limits), peer) for peer in peers}
+        times, answers = suite.race(contenders, repeats)
         rule, seconds[n, classes] = answers["mixlib"], np.median(times["mixlib"])
         agree("The risks and their limits, which bind", rule.risks, limits, 10 / n)
         agree("The rule's loss and its lower bound", rule.loss, rule.lower_bound, 10 / n)
