@@ -29,9 +29,9 @@ from mixlib.decide.problem import ClassSelective, Problem
 from mixlib.decide.solver import Rule, keep_or_refuse
 from mixlib.jit import Array
 
-MULTIPLES = 0.02, 0.15, 0.5, 0.8, 0.92, 1.0, 1.1, 1.3, 1.7, 2.5, 5, 20, 1000  # of the working limits
+STATIONS = -100.0, -12, -6, -3, -2, -1, 0, 1, 2, 3, 5, 10, 40.0  # standard errors from the aim
 ROUNDS = 20  # of the search on out-of-fold labels
-STEPS = 17  # rules from one multiple to the next
+STEPS = 11  # rules from one station to the next
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,11 @@ class _Family:
             return working, True
         limits = self.judge.bounds.least + self.judge.bounds.span * np.minimum(working, 1)
         optimum = self.dual.maximise(np.where(self.barred, 0, limits), gap=1e-10)
-        return np.maximum(off_kink(optimum.prices), self.barred), optimum.value < 1.01
+        return np.where(self.barred, 1, off_kink(optimum.prices)), optimum.value < 1.01
+
+    def believes(self, prices: Array) -> Array:
+        """The rule's loss and risks, were the posteriors true."""
+        return self.believed.totals(prices)[0]
 
     def aim(self, limits: Array, size: int) -> tuple[Array, Array]:
         """Working limits at which `size` such rows would just pass, and each limit's share of the doubt."""
@@ -198,7 +202,7 @@ class _Family:
             working = np.where(rate < 1, (allowed + 0.5) / size * believed_per_seen, 1e3)
             if rounds_left:
                 prices = self.prices(working)[0]
-                believed = bounds.count(self.believed.totals(prices)[0][1:] * judge.size, judge.n)
+                believed = bounds.count(self.believes(prices)[1:] * judge.size, judge.n)
                 believed_per_seen = (believed + 1) / (judge.counts(prices) + 1)
                 stakes = (prices * bounds.span + 1e-9) * np.sqrt(n * rate * (1 - rate) + 1e-9)
         return working, doubt
@@ -218,9 +222,7 @@ def _cross_validate(family: _Family, refitted: _Judge, limits: Array) -> _Found:
         prices = family.prices(working)[0]
         counts = np.max([each.counts(prices) for each in judges], axis=0)
         excess = np.maximum(counts - allowed, 0)
-        tried.append(
-            (excess.sum(), family.believed.totals(prices)[0][0], _Found(prices, counts, allowed, doubt))
-        )
+        tried.append((excess.sum(), family.believes(prices)[0], _Found(prices, counts, allowed, doubt)))
         least, _, best = min(tried, key=lambda trial: trial[:2])
         if not least and (done >= ROUNDS or prices.sum() < 1e-6):
             break
@@ -234,13 +236,12 @@ def _cross_validate(family: _Family, refitted: _Judge, limits: Array) -> _Found:
 def _learn_then_test(family: _Family, judge: _Judge, limits: Array) -> _Found:
     """Walk a sequence that owes nothing to `judge` but its size. The last rule to pass, or else the first."""
     allowed, kept = judge.bounds.allowed(limits, judge.n, family.doubt), None
-    stations = _stations(family, family.aim(limits, judge.size)[0])
-    for start, end in pairwise(stations):
+    for start, end in pairwise(_stations(family, limits, judge.size)):
         rows = judge.rows.between(np.array([start, end]))
         for step in np.linspace(0, 1, STEPS):
-            # Even steps in 1 / (1 + price), which is the doubt at which a row is rejected.
-            a, b = (1 - step) / (1 + start.sum()), step / (1 + end.sum())
-            prices = (a * start + b * end) / (a + b)
+            # Uneven steps, since prices can fall by a large factor.
+            a, b = (1 - step) / (1 + start.sum()) ** 0.5, step / (1 + end.sum()) ** 0.5
+            prices = a / (a + b) * start + b / (a + b) * end
             found = _Found(prices, judge.counts(prices, rows), allowed, family.doubt)
             if (found.counts > allowed).any():
                 return kept or found
@@ -248,16 +249,34 @@ def _learn_then_test(family: _Family, judge: _Judge, limits: Array) -> _Found:
     return found
 
 
-def _stations(family: _Family, working: Array) -> Iterator[Array]:
-    """Prices from the safest to the boldest. If limits conflict, they start at the least that can be."""
-    low, high = MULTIPLES[0], MULTIPLES[-1]
-    prices, feasible = family.prices(low * working)
-    if not feasible:
+def _stations(family: _Family, limits: Array, size: int) -> Iterator[Array]:
+    """Prices from the safest to the boldest, for working limits some standard errors from the aim."""
+    working, doubt = family.aim(limits, size)
+    seen = np.maximum(family.judge.counts(family.prices(working)[0]), 0) + 1
+    spread = np.maximum(np.sqrt((1 + family.judge.size / size) / seen), 0.03)  # of the aim, relatively
+    # The first limit to fail ends the walk, so those that matter less trail the one that matters most.
+    lag = 2 * (1 - doubt / doubt.max(initial=0))
+
+    def at(z: float) -> tuple[Array, bool]:
+        return family.prices(working * np.exp(np.maximum(spread * (z - lag), -4)))
+
+    low, high = STATIONS[0], STATIONS[-1]
+    prices, feasible = at(low)
+    if not feasible:  # the limits conflict: start from the tightest that can be kept together
+        lag[:] = 0
         for _ in range(12):
-            middle = (low * high) ** 0.5
-            trial, feasible = family.prices(middle * working)
+            middle = (low + high) / 2
+            trial, feasible = at(middle)
             low, high, prices = (low, middle, trial) if feasible else (middle, high, prices)
         low = high
     yield prices
-    yield from (family.prices(multiple * working)[0] for multiple in MULTIPLES if multiple > low)
+    ahead, loss = [z for z in reversed(STATIONS) if z > low], family.believes(prices)[0]
+    while ahead:
+        prices = at(ahead[-1])[0]
+        bolder = family.believes(prices)[0]
+        if loss - bolder > abs(loss) / 5 and ahead[-1] - low > 0.02:  # too far apart: stop in between
+            ahead.append((low + ahead[-1]) / 2)
+        else:
+            low, loss = ahead.pop(), bolder
+            yield prices
     yield 1.0 * family.barred
