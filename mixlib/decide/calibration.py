@@ -252,16 +252,20 @@ def _learn_then_test(family: _Family, judge: _Judge, limits: Array) -> _Found:
 def _stations(family: _Family, limits: Array, size: int) -> Iterator[Array]:
     """Prices from the safest to the boldest, for working limits some standard errors from the aim."""
     working, doubt = family.aim(limits, size)
-    seen = np.maximum(family.judge.counts(family.prices(working)[0]), 0) + 1
+    prices = family.prices(working)[0]
+    seen, worth = np.maximum(family.judge.counts(prices), 0) + 1, np.maximum(prices, 1) * working
     spread = np.maximum(np.sqrt((1 + family.judge.size / size) / seen), 0.03)  # of the aim, relatively
-    # The first limit to fail ends the walk, so those that matter less trail the one that matters most.
-    lag = 2 * (1 - doubt / doubt.max(initial=0))
+    # The first limit to fail ends the walk, so those that matter less trail the one that matters most:
+    # by up to two standard errors, or by what a tenth of the loss so far would buy.
+    lag = 1 - doubt / doubt.max(initial=0)
 
-    def at(z: float) -> tuple[Array, bool]:
-        return family.prices(working * np.exp(np.maximum(spread * (z - lag), -4)))
+    def at(z: float, loss: float = 0) -> tuple[Array, bool]:
+        trailing = np.maximum(1 - lag * abs(loss) / 10 / worth, 0.3)
+        factor = np.exp(np.maximum(spread * (z - 2 * lag), -4))
+        return family.prices(working * np.where(lag > 0.5, np.minimum(factor, trailing), factor))
 
     low, high = STATIONS[0], STATIONS[-1]
-    prices, feasible = at(low)
+    prices, feasible = at(low, 1)
     if not feasible:  # the limits conflict: start from the tightest that can be kept together
         lag[:] = 0
         for _ in range(12):
@@ -272,7 +276,7 @@ def _stations(family: _Family, limits: Array, size: int) -> Iterator[Array]:
     yield prices
     ahead, loss = [z for z in reversed(STATIONS) if z > low], family.believes(prices)[0]
     while ahead:
-        prices = at(ahead[-1])[0]
+        prices = at(ahead[-1], loss)[0]
         bolder = family.believes(prices)[0]
         if loss - bolder > abs(loss) / 5 and ahead[-1] - low > 0.02:  # too far apart: stop in between
             ahead.append((low + ahead[-1]) / 2)

@@ -303,9 +303,9 @@ def _one_fold(estimator: Any, X: Any, y: Array, fold: Array, classes: Array) -> 
 
 
 def _far_below(density: Array) -> float:
-    """The log-density under which a row is far: three times as far below the median as the first percentile.
+    """The log-density under which a row is far: the first percentile, less its gap to the median, less 4.
 
     For one Gaussian in the plane that is five standard deviations out. A few wild rows don't move it.
     """
     low, median = np.quantile(density, [0.01, 0.5], method="higher")
-    return float(median - 3 * max(median - low, 1))
+    return float(low - (median - low) - 4)
