@@ -147,7 +147,7 @@ def test_with_limits_is_a_fit_with_those_limits_and_leaves_the_original_alone():
 @pytest.mark.parametrize("kind", CALIBRATIONS)
 @pytest.mark.parametrize("limits", [(0.9, 0.9), (None, None), (1, 1)])
 def test_loose_limits_have_no_price(kind, limits):
-    assert_allclose(fitted(None, *limits, calibration=kind).rule_.multipliers, 0, atol=1e-9)
+    assert not fitted(None, *limits, calibration=kind).rule_.multipliers.any()
 
 
 @pytest.mark.parametrize("kind", CALIBRATIONS)
@@ -231,6 +231,15 @@ def test_a_class_without_calibration_rows():
 def test_a_class_of_one_row(kind):
     model = fitted(LogisticRegression(), calibration=kind, data=(X, np.append(Y[:-1], -5)))
     assert model.predict_set(X).shape == (900, 4)
+
+
+@pytest.mark.parametrize("kind", CALIBRATIONS)
+@pytest.mark.parametrize("row", [70, 71, 72, 73])
+def test_a_bad_value_is_named_by_its_own_row(kind, row):
+    bad = X.copy()
+    bad[row, 1] = np.nan
+    with pytest.raises(ValueError, match=f"column 1, row {row}"):
+        fitted(MixtureClassifier(GaussianMixture()), calibration=kind, data=(bad, Y))
 
 
 def test_a_useless_classifier_rejects_everything_and_says_so():

@@ -229,6 +229,7 @@ EYE = np.eye(2)
     [
         (lambda: class_selective(3, 5), "max_error is 5.*0.05"),
         (lambda: class_selective(3, 0.1, np.nan), "max_indistinct is nan"),
+        (lambda: class_selective(3, 0.1).with_limits([5]), "max_error is 5"),
         (lambda: class_selective(1), "n_classes"),
         (lambda: class_selective(10**12), "memory"),
         (lambda: class_selective(3, max_class_error={3: 0.1}), "names 3"),

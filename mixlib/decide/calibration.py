@@ -156,7 +156,7 @@ class _Found:
     def rule(self, judge: _Judge, limits: Array) -> tuple[Rule, Array]:
         rows, n = judge.rows, judge.n
         loss, *risks = rows.totals(self.prices)[0] * rows.units
-        multipliers = self.prices * rows.units[0] / rows.units[1:] * n / judge.size
+        multipliers = self.prices.round(9) * rows.units[0] / rows.units[1:] * n / judge.size
         figures = multipliers, float(loss / judge.size), np.array(risks) / np.maximum(n, 1), np.nan
         # Ask for a little more than the counts need, so that few searches follow.
         shown = judge.bounds.upper(1.02 * self.counts, n, self.doubt) * rows.units[1:]

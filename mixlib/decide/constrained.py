@@ -82,19 +82,32 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         if not (n_rows := X.shape[0] if hasattr(X, "shape") else len(X)):
             raise ValueError("X has no rows.")
         classes, labels = check_labels(y, n_rows)
-        y = classes[labels]
         if frozen:
-            classes = np.sort(estimator.classes_)
-            labels = _indices(classes, y)
+            known = np.sort(estimator.classes_)
+            classes, labels = known, _indices(known, classes[labels])
         problem = self._problem(classes)
 
         # `first` rows fit the estimator, unless it is frozen, and design the rules. `test` rows judge them.
-        first = test = np.arange(len(y))
+        first = test = np.arange(n_rows)
         proved = self.calibration == "holdout"
         if proved:  # not stratified: the proof needs test rows that are independent of the others
-            first, test = np.split(rng.permutation(len(y)), [max(len(y) // (5 if frozen else 2), 1)])
+            first, test = np.split(rng.permutation(n_rows), [max(n_rows // (5 if frozen else 2), 1)])
         if self.calibration != "plug-in":
             check_rows(problem, labels[test], self.confidence, proved)
+        try:
+            self._learn(estimator, X, classes, labels, (first, test), rng)
+        except ValueError:
+            if proved:  # it would name a row of the shuffled part: let it name the user's own
+                estimator.predict_proba(X) if frozen else clone(estimator).fit(X, classes[labels])
+            raise
+        return self._solve(problem)
+
+    def _learn(
+        self, estimator: Any, X: Any, classes: Array, labels: Array, split: tuple[Array, Array], rng: Any
+    ) -> None:
+        """All that doesn't depend on the limits."""
+        (first, test), y = split, classes[labels]
+        frozen, proved = isinstance(estimator, FrozenEstimator), self.calibration == "holdout"
         X_first = _safe_indexing(X, first) if proved else X
         fitted = estimator if frozen else clone(estimator).fit(X_first, y[first])
 
@@ -117,7 +130,6 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         self.estimator_, self.classes_ = fitted, classes
         self.recalibration_, self.far_below_ = recalibration, far_below
         self.design_rows_, self.test_rows_ = design, tested
-        return self._solve(problem)
 
     def with_limits(self, **limits: Any) -> Self:
         """A copy with other `max_error`, `max_indistinct`, `max_class_error`, `confidence` or `problem`.

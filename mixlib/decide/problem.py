@@ -179,6 +179,10 @@ class ClassSelective(Problem):
         self.within[:] = [x[2] for x in limits]
         self.no_decision = np.ones((1, n_classes), bool)
 
+    def with_limits(self, limits: ArrayLike) -> Self:
+        values = super().with_limits(limits).limits.tolist()
+        return type(self)(self.n_classes, list(zip(self.names, values, self.within, strict=True)))
+
     def answer(self, posteriors: Array, cost: Array, slope: Array) -> Array:
         sets = np.empty(posteriors.shape, bool)
         self.choose(posteriors, cost, slope, sets=sets)

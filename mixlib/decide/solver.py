@@ -76,8 +76,8 @@ def keep_or_refuse(problem: Problem, search: Callable[[Array], tuple[Rule, Array
     if (needed <= nearest).all():
         return rule
     while (needed > nearest).any():  # only offer limits that the search does keep
-        digit = 10 ** (np.floor(np.log10(np.maximum(abs(needed), ROUNDING))) - 3)
-        rounded = np.array([float(f"{x:.4g}") for x in np.ceil(needed / digit) * digit])
+        digit = 10 ** (np.floor(np.log10(np.maximum(abs(needed), 1e-8))) - 3)
+        rounded = np.array([float(f"{x:.4g}") for x in np.ceil(needed / digit) * digit + 0.0])
         nearest = np.where(needed > nearest, np.maximum(rounded, needed), nearest)
         needed = search(nearest)[1]
     raise InfeasibleError(
