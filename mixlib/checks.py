@@ -65,7 +65,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
         estimator.n_features_in_ = X.shape[1]
     else:
         X = validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
-    X = np.require(X, requirements="CAW")  # one layout, so that each kernel compiles once
+    X = np.require(X, requirements=["C", "A", "W"])  # one layout, so that each kernel compiles once
     if not -1e150 < X.min() <= X.max() < 1e150:  # beyond that, squares overflow
         row, column = np.argwhere(~(abs(X) < 1e150))[0]
         name = repr(state["feature_names_in_"][column]) if "feature_names_in_" in state else column

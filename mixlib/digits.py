@@ -21,10 +21,10 @@ from mixlib.jit import Array
 
 COLUMNS = 160  # principal components
 FLOOR = 0.1  # of the mean variance of a column
-DISTORTION = 1.0
-CRITERION = Margin(sharpness=1.0, margin=3.0)
+DISTORTION = 1.1
+CRITERION = Margin(sharpness=1.0, margin=4.0)
 LEARNING_RATE = 0.008
-HELD_OUT = 1000  # images, or a tenth of a smaller set
+HELD_OUT = 2500  # images, or a tenth of a smaller set
 IMAGES_PER_COMPONENT = 30
 
 
@@ -42,7 +42,7 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
         n_distortions: int = 19,
         *,
         learn_transform: bool = True,
-        max_iter: int = 2,
+        max_iter: int = 3,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:

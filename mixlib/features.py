@@ -3,7 +3,7 @@
 This reconstructs the "e-grg" features that Chen et al. (2009) use, which come from Liu, Nakashima,
 Sako and Fujisawa (2003), "Handwritten digit recognition: benchmarking of state-of-the-art techniques".
 
-1. Find the ink's frame: its bounding box with a margin, or four standard deviations about its centroid, upright.
+1. Find the ink's frame: its bounding box with a margin, or four deviations about its centroid, upright.
 2. Resample the frame into a square plane. An aspect ratio R < 1 becomes sqrt(sin(pi R / 2)).
 3. Take Sobel gradients, and split each between its two neighbouring directions, a step s apart, by
    the parallelogram rule. A direction's share is max(0, along - |across| cot s), so no angle is needed.

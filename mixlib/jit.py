@@ -33,7 +33,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     # numba would not notice a change in a kernel that this one calls in another file. It names
     # cache files after __qualname__, so that carries a digest of everything within reach.
     files = Path(inspect.getfile(function)), Path(__file__), Path(__file__).with_name("simd.py")
-    callees = sorted(f.__qualname__ for f in function.__globals__.values() if is_jitted(f))
+    callees = sorted(f.py_func.__qualname__ for f in function.__globals__.values() if is_jitted(f))
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, files)) + " ".join(callees).encode())
     function.__qualname__ += "_" + digest.hexdigest()[:8]
     options: dict[str, Any] = {"nogil": True, "fastmath": FASTMATH, "error_model": "numpy"}
@@ -46,7 +46,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool for each process: a forked child inherits its parent's, without the threads."""
-    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "mixlib")
+    return ThreadPoolExecutor(os.cpu_count(), "mixlib")
 
 
 def in_pieces(work: Callable[[int, int], T], n: int, cost: float) -> Iterator[T]:
@@ -69,5 +69,8 @@ def in_pieces(work: Callable[[int, int], T], n: int, cost: float) -> Iterator[T]
 
 def run_in_pieces(work: Callable[[int, int], Any], n: int, cost: float) -> None:
     """`in_pieces`, for work that writes its results in place."""
+    if cost <= WORTH_A_THREAD:  # even a generator is slow beside a small job
+        work(0, n)
+        return
     for _ in in_pieces(work, n, cost):
         pass

@@ -6,16 +6,16 @@ work on these vectors get both, on any processor. A number next to a vector is r
 
 import math
 import operator
+import os
 from collections.abc import Callable
 from typing import Any
 
-import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
-_AVX512 = numba.config.CPU_NAME is None and binding.get_host_cpu_features().get("avx512f", False)
+_AVX512 = "NUMBA_CPU_NAME" not in os.environ and binding.get_host_cpu_features().get("avx512f", False)
 LANES = 32 if _AVX512 else 8  # so that four vectors fill half of the processor's registers
 
 _FLOATS, _INTS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
@@ -102,7 +102,7 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
 repeat = _lanewise(lambda b, x: x)
 total = _lanewise(lambda b, x: _call(b, "vector.reduce.fadd", ir.DoubleType()(0), x), types.float64)
 larger = _lanewise(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
-_zero_where_negative = _lanewise(
+zero_where_negative = _lanewise(
     lambda b, x, y: b.select(b.fcmp_ordered("<", y, _FLOATS(None)), _FLOATS(None), x)
 )
 _shift = _INTS([52] * LANES)
@@ -134,7 +134,7 @@ def exp(x: Any) -> Any:
     bounded = larger(UNDERFLOW, x)  # in this order, NaN stays NaN
     whole = bounded * (1 / _LN2) + _WHOLE
     value = _polynomial(_EXP, bounded - (whole - _WHOLE) * _LN2) * _low_bits_as_exponent(whole)
-    return _zero_where_negative(value, x - UNDERFLOW)
+    return zero_where_negative(value, x - UNDERFLOW)
 
 
 @register_jitable

@@ -33,6 +33,6 @@ def test_its_parameters_get_its_score(case):
 
 def test_the_search_finds_its_best(case):
     X, error = table(case["recipe"])
-    best, fit = case["found"][0], AutoClass(error=error, random_state=0).fit(X)
+    best, fit = case["found"][0], AutoClass(error=error, tol=1e-5, random_state=0).fit(X)
     assert fit.score_ == pytest.approx(best["score"], abs=TIGHT)
     assert np.sort(fit.weights_) == pytest.approx(np.sort(best["weights"]), abs=1e-3)

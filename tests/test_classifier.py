@@ -3,10 +3,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logsumexp
+from scipy.stats import sem
 from sklearn import datasets, mixture
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.metrics import log_loss
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from mixlib import MCE, MMP, GaussianMixture, Margin, MixtureClassifier
 from mixlib.classify import gradient, train, validation
@@ -52,6 +55,8 @@ def test_loss_is_its_definition_and_gradient_its_finite_difference(criterion, ki
     differences = [(loss(point + step) - loss(point - step)) / 2e-6 for step in 1e-6 * np.eye(len(point))]
     assert loss(point) == pytest.approx(objective(X, Y, np.ones(len(Y))), rel=1e-10)
     assert_allclose(objective.gradient, differences, atol=1e-7)
+    objective(X, Y, np.ones(len(Y)), train.NEGLIGIBLE)
+    assert np.linalg.norm(objective.gradient - differences) < 1e-3 * np.linalg.norm(differences)
 
 
 def test_adam_follows_its_formula():
@@ -162,12 +167,14 @@ def test_the_default_gives_each_class_its_own_size():
 @pytest.mark.parametrize("load", [datasets.load_iris, datasets.load_wine, datasets.load_breast_cancer])
 def test_the_default_matches_regularised_qda_on_ordinary_tables(load):
     rows, y = load(return_X_y=True)
-    qda = max(
-        cross_val_score(QuadraticDiscriminantAnalysis(reg_param=r), rows / rows.std(axis=0), y).mean()
-        for r in (0.01, 0.1)
+    grid = {"reg_param": [0.001, 0.01, 0.1, 0.3]}
+    qda = make_pipeline(StandardScaler(), GridSearchCV(QuadraticDiscriminantAnalysis(), grid))
+    folds = [StratifiedKFold(shuffle=True, random_state=seed) for seed in range(2)]
+    ours, theirs = (
+        np.mean([cross_val_predict(model, rows, y, cv=cv) != y for cv in folds], axis=0)
+        for model in (MixtureClassifier(random_state=0), qda)
     )
-    ours = cross_val_score(MixtureClassifier(random_state=0), rows, y).mean()
-    assert ours > qda - np.sqrt(qda * (1 - qda) / len(y)) - 1 / len(y)
+    assert ours.mean() - theirs.mean() <= sem(ours - theirs)
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,8 @@ def test_autoclass_takes_the_best_ranked_stable_try():
     tries = found.tries_
     assert tries.score.is_monotonic_decreasing
     assert set(autoclass.START_SIZES) <= set(tries.start_size)
-    assert found.n_components_ == tries["size"].iloc[0] > found.stable_size_
+    assert found.n_components_ == tries["size"].iloc[0]
+    assert tries.agreement.iloc[0] < autoclass.STABLE
     assert found.stable_size_ == tries["size"][tries.agreement >= autoclass.STABLE].iloc[0]
     assert autoclass.agreement(np.array([0, 0, 1, 1, 2]), np.array([1, 1, 0, 0, 0])) == 0.8
 

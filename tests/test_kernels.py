@@ -74,7 +74,8 @@ def test_smoothing_adds_the_typical_conditional_variance():
 def test_greedy_search_finds_the_naive_best_candidate():
     X, labels = naive.clusters(n=45)
     parent, rng = np.minimum(labels, 1), np.random.default_rng(1)
-    fixed = naive.e_step(X, *naive.m_step(X, np.eye(2)[parent], full=True))[0]
+    parts = naive.m_step(X, np.eye(2)[parent], full=True)
+    fixed = naive.e_step(X, *parts)[0]
     draws, found = rng.random((2, 10, 2)), []
     for c in range(2):
         rows = X[parent == c]
@@ -86,11 +87,12 @@ def test_greedy_search_finds_the_naive_best_candidate():
                 found.append(
                     naive.partial_em(rows, fixed[parent == c], len(X), nearer, len(rows) / len(X) / 2)
                 )
-    best = greedy._best_candidate(
-        X, np.ones(len(X)), fixed, parent, np.tile(np.diag([1.0, 4.0]), (2, 1, 1)), draws, np.zeros(2), 1e-3
-    )
-    for ours, expected in zip(best, max(found, key=lambda candidate: candidate[0])[1:], strict=True):
-        assert_allclose(ours, expected, rtol=1e-9)
+    precisions = np.tile(np.diag([1.0, 4.0]), (2, 1, 1))
+    grown = greedy._insert(X, np.ones(len(X)), fixed, parent, parts, precisions, draws, np.zeros(2), 1e-3)
+    _, a, mean, covariance = max(found, key=lambda candidate: candidate[0])
+    assert_allclose(grown[0], [*parts[0] * (1 - a), a], rtol=1e-9)
+    assert_allclose(grown[1], [*parts[1], *mean], rtol=1e-9)
+    assert_allclose(grown[2], [*parts[2], *covariance], rtol=1e-9)
 
 
 def test_strips_start_on_a_cache_line_and_pad_with_zeros():

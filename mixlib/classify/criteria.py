@@ -28,7 +28,7 @@ class MCE(Criterion):
 
     def __call__(self, scores: Array, truth: Array, priors: Array) -> tuple[Array, Array]:
         rivals = np.where(truth, -np.inf, scores)
-        loss = expit(rivals.max(axis=1) - scores[truth])
+        loss = expit(rivals.max(axis=1) - (scores * truth).sum(axis=1))
         direction = np.eye(len(priors))[rivals.argmax(axis=1)] - truth
         return loss, (loss * (1 - loss))[:, None] * direction
 
@@ -65,7 +65,7 @@ class Margin(Criterion):
         scores = scores - self.margin * truth
         posteriors = softmax(scores)
         log_total = scores.max(axis=1) - np.log(posteriors.max(axis=1))
-        return log_total - scores[truth], posteriors - truth
+        return log_total - (scores * truth).sum(axis=1), posteriors - truth
 
 
 CRITERIA = {"mce": MCE(), "mmp": MMP(), "margin": Margin()}

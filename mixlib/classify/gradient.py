@@ -16,38 +16,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from mixlib.classify import kernels
 from mixlib.classify.criteria import Criterion
 from mixlib.classify.model import Model, with_mixture
-from mixlib.density.kernels import accumulate, add_products, log_joint, new_strips, normalise, pack
-from mixlib.density.mixture import IDENTITY, Mixture
-from mixlib.jit import Array, kernel, run_in_pieces
-from mixlib.simd import LANES, load, repeat, store
-
-NEGLIGIBLE = 1e-6  # rows whose derivative is under this share of the batch's largest are skipped
-
-
-@kernel
-def _gather(strips: Array, rows: Array, weights: Array) -> Array:
-    """The strips of the given rows alone, each times its weight."""
-    out = new_strips(-(-len(rows) // LANES), strips.shape[1])
-    for j in range(strips.shape[1] if len(rows) else 0):
-        store(out, (len(out) - 1, j, 0), 0.0)
-    for i in range(len(rows)):
-        source, target = strips[rows[i] // LANES, :, rows[i] % LANES], out[i // LANES, :, i % LANES]
-        for j in range(len(source)):
-            target[j] = source[j] * weights[i]
-    return out
-
-
-@kernel
-def _slopes(Z: Array, shares: Array, means: Array, precisions: Array) -> None:
-    """Replace each z by the derivative of its weighted log-density with respect to z."""
-    for s in range(len(Z)):
-        for j in range(Z.shape[1]):
-            z, slope = load(Z, (s, j, 0)), repeat(0.0)
-            for k in range(len(means)):
-                slope += load(shares, (s, k, 0)) * ((means[k, j] - z) * precisions[k, j])
-            store(Z, (s, j, 0), slope)
+from mixlib.density.kernels import new_strips, pack
+from mixlib.density.mixture import IDENTITY, Mixture, inverses
+from mixlib.jit import Array, run_in_pieces
+from mixlib.simd import LANES
 
 
 class Objective:
@@ -81,6 +56,11 @@ class Objective:
         if self.learn_transform:
             self.transforms = [a if a.size else np.eye(d) for a in self.transforms]
             self.transform_unit = np.stack([_transform_unit(m) for m in self.mixtures])
+
+        centres = np.array([m.centre for m in self.mixtures])
+        self.centre = centres.mean(axis=0)
+        self.shifts = centres - self.centre
+        self.buffers: dict[int, tuple[Array, list[Array], list[Array]]] = {}
 
         shapes = {
             "lambda": (n_classes,),
@@ -126,7 +106,7 @@ class Objective:
 
     def model(self) -> Model:
         weights, _, means, factors = self._components()
-        covariances = np.linalg.inv(factors.mT @ factors) if self.full else factors**-2
+        covariances = np.linalg.inv(inverses(factors)) if self.full else factors**-2
         mixtures = [
             replace(
                 m,
@@ -142,53 +122,53 @@ class Objective:
         densities = list(map(with_mixture, self.start.densities, mixtures))
         return Model(densities, log_lambda, self._growth() * self.start.t)
 
-    def __call__(self, X: Array, codes: Array, row_weights: Array) -> float:
-        """The weighted mean loss of these rows. Its derivative is left in `gradient`."""
+    def _buffers(self, strips: int) -> tuple[Array, list[Array], list[Array]]:
+        """The batch, and each class's transformed rows and responsibilities. Reuse saves page faults."""
+        if strips not in self.buffers:
+            batch = new_strips(strips, len(self.centre))
+            Z = [new_strips(strips, len(a)) if a.size else batch for a in self.transforms]
+            self.buffers[strips] = batch, Z, [new_strips(strips, k.stop - k.start) for k in self.spans]
+        return self.buffers[strips]
+
+    def __call__(self, X: Array, codes: Array, row_weights: Array, negligible: float = 0.0) -> float:
+        """The weighted mean loss of these rows. Its derivative is left in `gradient`.
+
+        A row adds nothing to a class's gradient if its part is under `negligible` times the largest.
+        """
         (n, d), n_classes = X.shape, len(self.spans)
         weights, offsets, means, factors = self._components()
-        ones, log_density = np.ones((-(-n // LANES), LANES)), np.empty((n_classes, -(-n // LANES), LANES))
-        kept: dict[int, tuple[Array, Array]] = {}
+        batch, Z, shares = self._buffers(-(-n // LANES))
+        log_density = np.empty((n_classes, len(batch), LANES))
+        pack(X, self.centre, IDENTITY, batch)
 
         def forward(first: int, last: int) -> None:
             for c in range(first, last):
-                k = self.spans[c]
-                Z, shares = kept[c] = new_strips(len(ones), d), new_strips(len(ones), k.stop - k.start)
-                pack(X, self.mixtures[c].centre, self._transform(c), Z)
-                log_joint(Z, offsets[k], means[k], factors[k], new_strips(2, d), shares)
-                normalise(shares, ones, log_density[c])
+                k, a = self.spans[c], self._transform(c)
+                means[k] += (
+                    a @ self.shifts[c] if a.size else self.shifts[c]
+                )  # the batch has one centre for all
+                kernels.forward(batch, a, offsets[k], means[k], factors[k], Z[c], shares[c], log_density[c])
 
         cost = n * (2 * factors.size + sum(a.size for a in self.transforms))
         run_in_pieces(forward, n_classes, cost)
-        growth = self._growth()
-        scaled = growth * (
-            self.start.log_lambda
-            + self.start.t * (log_density.reshape(n_classes, -1)[:, :n].T + self.log_det)
-        )
-        losses, by_score = self.criterion(
-            scaled + self.step["lambda"], codes[:, None] == np.arange(n_classes), self.priors
-        )
+        growth, log_p = self._growth(), log_density.reshape(n_classes, -1)[:, :n].T
+        scaled = growth * (self.start.log_lambda + self.start.t * (log_p + self.log_det))
+        truth = (codes == np.arange(n_classes)[:, None]).T  # column-major, like the scores
+        losses, by_score = self.criterion(scaled + self.step["lambda"], truth, self.priors)
         by_score *= (row_weights / n)[:, None]
-        by_log_density = (by_score * (growth * self.start.t)).T
-        matters = abs(by_log_density) > NEGLIGIBLE * abs(by_log_density).max()
-        moments = np.zeros((len(means), 2 + factors.shape[1], d))
+        by_log_p = np.ascontiguousarray((by_score * (growth * self.start.t)).T)
+        least, moments = negligible * abs(by_log_p).max(), np.zeros((len(means), 2 + factors.shape[1], d))
 
         def backward(first: int, last: int) -> None:
             for c in range(first, last):
-                k, rows = self.spans[c], np.flatnonzero(matters[c])
-                Z, shares = (
-                    _gather(kept[c][0], rows, ones.ravel()),
-                    _gather(kept[c][1], rows, by_log_density[c, rows]),
-                )
-                scratch = new_strips(len(Z), d)
-                accumulate(Z, shares, means[k], scratch, moments[k])
+                k, slope = self.spans[c], self.slope["transforms"][c] if self.learn_transform else IDENTITY
+                slope.fill(0)
+                rows = batch, Z[c], shares[c], by_log_p[c], least, self.shifts[c]
+                kernels.backward(*rows, means[k], factors[k], moments[k], slope)
                 if self.learn_transform:
-                    _slopes(Z, shares, means[k], factors[k, 0] ** 2)
-                    pack(X[rows], self.mixtures[c].centre, IDENTITY, scratch)
-                    self.slope["transforms"][c] = 0
-                    add_products(Z, scratch, np.zeros(d), self.slope["transforms"][c], False)
-                    self.slope["transforms"][c] *= self.transform_unit[c]
+                    slope *= self.transform_unit[c]
 
-        run_in_pieces(backward, n_classes, cost)
+        run_in_pieces(backward, n_classes, cost / 4)
         self.slope["lambda"][:] = by_score.sum(axis=0)
         if self.criterion.learns_t:
             self.slope["t"][:] = (by_score * scaled).sum(axis=0)

@@ -92,11 +92,11 @@ def resize_by_mmp(
         check_choice(move, "A move", MOVES)
     trainer = replace(trainer, epochs=1, learning_rate=trainer.learning_rate / 4)
     model, rng, records = classifier.model_, np.random.default_rng(classifier.random_state), []
-    classes = np.arange(len(model.densities))
+    classes = range(len(model.densities))
     own = [X[codes == c] for c in classes]
 
     def terms(model: Model, X: Array, codes: Array) -> Array:
-        return criterion.terms(model.scores(X), codes[:, None] == classes, trainer.priors)[0]
+        return criterion.terms(model.scores(X), codes[:, None] == np.array(classes), trainer.priors)[0]
 
     def moved(move: Move, c: int, losses: Array) -> Any:
         mixture = model.densities[c].mixture_

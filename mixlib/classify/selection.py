@@ -120,9 +120,9 @@ class _Trial(NamedTuple):
     def loss(self) -> float:
         return round(float(self.fit.brier.mean()), 6)
 
-    def beats(self, other: "_Trial", errors: float = 1) -> bool:
-        """Whether it is better by that many standard errors, and by enough to matter."""
-        return self.loss < other.loss - 1e-4 and columns.lead(self.fit.brier, other.fit.brier) > errors
+    def beats(self, other: "_Trial") -> bool:
+        """Whether it is better by enough to matter."""
+        return self.loss < other.loss - 1e-4
 
 
 def choose(
@@ -171,7 +171,7 @@ def choose(
     picks = [_likeliest(trials, truth == c, c) for c in classes]
     log_density = np.array([pick.log_density[:, c] for c, pick in enumerate(picks)]).T
     mixed = judge([pick.sizes[0] for pick in picks], best.shape, log_density)
-    if not best.beats(mixed, errors=0):
+    if not best.beats(mixed):
         best = mixed
     return Recipe(best.sizes, best.shape, best.fit.temperature, seed)
 

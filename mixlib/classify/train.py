@@ -13,6 +13,8 @@ from mixlib.classify.gradient import Objective
 from mixlib.classify.model import Model
 from mixlib.jit import Array, kernel
 
+NEGLIGIBLE = 1e-4  # most rows are far from most classes, and skipping them is lost in the batches' noise
+
 
 @kernel
 def _adam(parameters: Array, gradient: Array, mean: Array, square: Array, rate: float, steps: int) -> None:
@@ -51,7 +53,11 @@ class Trainer:
             loss = 0.0
             with blas.limit(limits=1, user_api="blas"):  # its idle threads would spin on the kernels' cores
                 for rows in np.array_split(rng.permutation(len(X)), batches):
-                    loss += objective(X[rows], codes[rows], weights[rows]) * len(rows) / len(X)
+                    loss += (
+                        objective(X.take(rows, axis=0), codes[rows], weights[rows], NEGLIGIBLE)
+                        * len(rows)
+                        / len(X)
+                    )
                     rate = self.learning_rate * (1 + math.cos(math.pi * step / (self.epochs * batches))) / 2
                     step += 1
                     _adam(objective.parameters, objective.gradient, mean, square, rate, step)

@@ -56,8 +56,11 @@ def assess(scores: Array, codes: Array, weights: Array, offsets: Array | float =
 
 
 def best_epoch(fits: list[Fit]) -> int:
-    """The last epoch that is as good as the best, or 0 unless that one clearly beats the start."""
+    """The last epoch that isn't clearly worse than the best, or 0 unless that one beats the start.
+
+    Late epochs have the benefit of the doubt, since the falling rate has settled them.
+    """
     best = min(fits, key=lambda fit: fit.brier.mean())
-    epoch = max(e for e, fit in enumerate(fits) if lead(best.brier, fit.brier) < 0.5)
-    helps = lead(fits[epoch].brier, fits[0].brier) > 1 and fits[epoch].wrong.mean() <= fits[0].wrong.mean()
-    return epoch if helps else 0
+    epoch = max(e for e, fit in enumerate(fits) if lead(best.brier, fit.brier) < 1.5)
+    start, end = fits[0], fits[epoch]
+    return epoch if lead(end.brier, start.brier) > 0.5 and lead(start.wrong, end.wrong) < 1 else 0

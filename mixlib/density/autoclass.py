@@ -30,6 +30,7 @@ from mixlib.density.mixture import IDENTITY, Mixture, Rows, factorise
 from mixlib.jit import Array
 
 START_SIZES = (2, 3, 5, 7, 10, 15, 25)
+START_VARIANCE = 0.3  # the least, as a share of the column's
 STABLE = 0.75
 LEAST_ROWS = 2.1  # a component with no more than this dies
 
@@ -90,11 +91,11 @@ class Model:
             )
         return float(marginal + gammaln(j + 1) + log_likelihood - complete)
 
-    def climb(self, seeds: Array, metric: Array, max_iter: int, tol: float) -> Try:
-        """One try, from the rows nearest to each seed."""
-        n = self.rows.weight
-        shares, xbar, s2 = em.split(self.rows, seeds, metric, 0 * self.error)
-        w, s2 = n * shares[:, None], np.clip(s2[:, 0], self.sigma_min**2, self.reach**2)
+    def climb(self, pairs: Array, spread: Array, max_iter: int, tol: float) -> Try:
+        """One try. Each component starts on a pair of rows (J, 2, d), but is not let be very narrow."""
+        n, means = self.rows.weight, pairs.mean(axis=1)
+        variances = np.maximum(pairs.var(axis=1, keepdims=True), START_VARIANCE * spread**2)
+        w, xbar, s2 = self.statistics(self.expect(np.ones(len(pairs)), means, variances)[1], means)
         trace, since_death = np.empty(max_iter), 0
         for cycle in range(max_iter):
             alive = w[:, 0] > max(LEAST_ROWS, 0.001 * n / len(w))
@@ -107,7 +108,7 @@ class Model:
             if w.min() > LEAST_ROWS and em.has_converged(trace[since_death : cycle + 1], tol * n):
                 break
         mixture = Mixture(*parameters, self.rows.centre, IDENTITY)
-        return Try(len(seeds), mixture, self.score(*parameters), trace[: cycle + 1])
+        return Try(len(pairs), mixture, self.score(*parameters), trace[: cycle + 1])
 
 
 def agreement(first: Array, second: Array) -> float:
@@ -161,8 +162,9 @@ class AutoClass(MixtureDensity):
         model = Model(rows, error, np.ptp(points, axis=0) / 2)
 
         def climb(size: int) -> Try:
-            seeds = points[rng.choice(len(points), min(size, len(points)), replace=False)] - rows.centre
-            return model.climb(seeds, 1 / spread[None], max_iter, tol)._replace(start_size=size)
+            return model.climb(
+                points[rng.choice(len(points), (size, 2))] - rows.centre, spread, max_iter, tol
+            )
 
         def clusters(found: Try) -> Array:
             return found.mixture.evaluate(points, responsibilities=True)[1].argmax(axis=1)

@@ -165,7 +165,7 @@ def widen(mixture: Mixture, X: Array, kept: Array, blur: Array, full: bool) -> M
     k, d = len(mixture.weights), X.shape[1]
     centre, means, factors = X[0].copy(), np.zeros((k, d)), np.zeros((k, d if full else 1, d))
     centre[kept], means[:, kept] = mixture.centre, mixture.means
-    factors[np.ix_(range(k), kept if full else [0], kept)] = mixture.terms[-1]
+    factors[np.ix_(np.arange(k), kept if full else np.arange(1), kept)] = mixture.terms[-1]
     rows, weights, covariances = Rows(X, np.ones(len(X)), centre), np.empty(k), np.empty_like(factors)
     maximise(rows.sweep(mixture.terms[2], means, factors)[1], rows.weight, blur, weights, means, covariances)
     return Mixture(weights, means, covariances, centre, rows.transform)

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from mixlib import simd
 from mixlib.checks import check_amount, check_count, require_memory
 from mixlib.density import columns, em
 from mixlib.density.base import MixtureDensity
@@ -32,33 +33,26 @@ CANDIDATES = 10  # for each component, and at least 30 in all: the first splits 
 SEARCH_ROWS = 5000  # candidates are found on at most this many rows
 PATIENCE = 2  # sizes tried beyond the best one
 
+Parts = tuple[Array, Array, Array]  # weights, means and covariances
+Work = tuple[Array, Array, Array, Array]  # shares, scratch strips, log-densities and moments
+
 
 @kernel
 def _partial_em(
-    Z: Array,
-    weights: Array,
-    fixed: Array,
-    total: float,
-    blur: Array,
-    shares: Array,
-    a: Array,
-    mean: Array,
-    covariance: Array,
+    Z: Array, weights: Array, fixed: Array, total: float, blur: Array, candidate: Parts, work: Work
 ) -> float:
-    """Improve, in place, the candidate marked in shares[:, 0]. Returns its gain in log-likelihood."""
-    d = Z.shape[1]
-    scratch, log_density, moments = (
-        new_strips(max(len(Z), 2), d),
-        np.empty_like(weights),
-        np.empty((1, 2 + d, d)),
-    )
-    gain, outside, before, start = -np.inf, total - weights.sum(), (weights * fixed).sum(), a[0]
+    """Improve, in place, the candidate that `work`'s shares mark. Returns its gain in log-likelihood."""
+    (a, mean, covariance), (shares, scratch, log_density, moments) = candidate, work
+    gain, outside, before = -np.inf, total, 0.0
+    for s in range(len(Z)):
+        outside -= simd.total(load(weights, (s, 0)))
+        before += simd.total(load(weights, (s, 0)) * load(fixed, (s, 0)))
     for step in range(20):
         moments.fill(0.0)
         accumulate(Z, shares, mean, scratch, moments)
         maximise(moments, total, blur, a, mean, covariance)
         if step == 0:
-            a[0] = start
+            a[0] = (1 - outside / total) / 2
         offsets, factors = factorise(a, covariance, blur)
         log_joint(Z, offsets, mean, factors, scratch, shares)
         rest = math.log(max(1 - a[0], 1e-300))
@@ -71,109 +65,115 @@ def _partial_em(
 
 
 @kernel
-def _best_candidate(
+def _mark_nearer(
+    Z: Array, weights: Array, u: Array, v: Array, precision: Array, own: bool, shares: Array
+) -> None:
+    """Give a share to the rows that are nearer to u than to v: by `precision` if `own`, or else plainly."""
+    for s in range(len(Z)):
+        lead = simd.repeat(0.0)
+        for j in range(len(u)):
+            direction = 0.0 if own else u[j] - v[j]
+            for m in range(len(u) if own else 0):
+                direction += precision[j, m] * (u[m] - v[m])
+            lead += direction * (load(Z, (s, j, 0)) - (u[j] + v[j]) / 2)
+        store(shares, (s, 0, 0), simd.zero_where_negative(load(weights, (s, 0)), lead))
+
+
+@kernel
+def _insert(
     X: Array,
     row_weights: Array,
     log_density: Array,
-    parent: Array,
+    owners: Array,
+    mixture: Parts,
     precisions: Array,
     draws: Array,
     blur: Array,
     least_variance: float,
-) -> tuple[float, Array, Array]:
-    """The best candidate's weight (0 if all were dropped), mean (1, d) and covariance (1, d, d)."""
-    n, d = X.shape
-    total, origin, one = row_weights.sum(), np.zeros(d), np.ones(1)
-    best, best_gain = (0.0, np.zeros((1, d)), np.zeros((1, d, d))), -np.inf
-    points, direction = np.empty((n, d)), np.empty(d)
-    for c in range(len(draws)):
-        size, weights, fixed = 0, np.zeros((n // LANES + 1, LANES)), np.zeros((n // LANES + 1, LANES))
+) -> Parts:
+    """The mixture with its best candidate added, whose weight is 0 if all were dropped."""
+    (n, d), k = X.shape, len(draws)
+    total, origin, best_gain, most = row_weights.sum(), np.zeros(d), -np.inf, n // LANES + 2
+    grown = np.zeros(k + 1), np.zeros((k + 1, d)), np.zeros((k + 1, d, d))
+    a, mean, covariance = candidate = np.empty(1), np.empty((1, d)), np.empty((1, d, d))
+    work = new_strips(most, 2), new_strips(most, d), np.empty((most, LANES)), np.empty((1, 2 + d, d))
+    points, strips = np.empty((n, d)), new_strips(most, d)
+    for c in range(k):
+        size, weights, fixed = 0, np.zeros((most, LANES)), np.zeros((most, LANES))
         for i in range(n):
-            if parent[i] == c:
+            if owners[i] == c:
                 weights.flat[size], fixed.flat[size] = row_weights[i], log_density[i]
-                for j in range(d):
-                    points[size, j] = X[i, j]
+                _copy(X[i], points[size])
                 size += 1
-        strips = -(-size // LANES)
-        Z, shares, weights, fixed = (
-            new_strips(strips, d),
-            new_strips(strips, 2),
-            weights[:strips],
-            fixed[:strips],
-        )
+        used = -(-size // LANES)
+        Z, weights = strips[:used], weights[:used]
         pack(points[:size], origin, np.empty((0, 0)), Z)
         for t in range(draws.shape[1] if size > 2 else 0):
             u = int(draws[c, t, 0] * size)
             v = (u + 1 + int(draws[c, t, 1] * (size - 1))) % size
-            shares.fill(0.0)
-            for j in range(d):
-                direction[j] = 0.0 if t % 2 else points[u, j] - points[v, j]
-                for m in range(d if t % 2 else 0):
-                    direction[j] += precisions[c, j, m] * (points[u, m] - points[v, m])
-            for i in range(size):
-                nearer = 0.0
-                for j in range(d):
-                    nearer += direction[j] * (2 * points[i, j] - points[u, j] - points[v, j])
-                if nearer > 0:
-                    shares[i // LANES, 0, i % LANES] = weights.flat[i]
-            a, mean, covariance = (
-                np.full(1, weights.sum() / total / 2),
-                points[u : u + 1].copy(),
-                np.empty((1, d, d)),
-            )
-            gain = _partial_em(Z, weights, fixed, total, blur, shares, a, mean, covariance)
+            _mark_nearer(Z, weights, points[u], points[v], precisions[c], t % 2 == 1, work[0])
+            _copy(points[u], mean[0])
+            gain = _partial_em(Z, weights, fixed, total, blur, candidate, work)
             if gain > best_gain + 1e-9 and 2 * d / n <= a[0] <= 0.99:
                 shrunk = covariance.copy()
                 for j in range(d):
                     shrunk[0, j, j] -= least_variance
                 # Too thin a candidate is an accident, unless it has many rows.
-                if a[0] * n > 10 * d or math.isfinite(factorise(one, shrunk, origin)[0][0]):
-                    best, best_gain = (a[0], mean, covariance), gain
-    return best
+                if a[0] * n > 10 * d or math.isfinite(factorise(a, shrunk, origin)[0][0]):
+                    grown[0][k], best_gain = a[0], gain
+                    _copy(mean[0], grown[1][k])
+                    _copy(covariance.ravel(), grown[2][k].ravel())
+    for c in range(k):
+        grown[0][c] = mixture[0][c] * (1 - grown[0][k])
+    _copy(mixture[1].ravel(), grown[1].ravel())
+    _copy(mixture[2].ravel(), grown[2].ravel())
+    return grown
+
+
+@kernel
+def _copy(source: Array, target: Array) -> None:
+    """An assignment to a slice would take numba seconds to compile."""
+    for i in range(len(source)):
+        target[i] = source[i]
 
 
 def grow(
-    X: Array, weights: Array, blur: Array, smoothing: float, rng: np.random.Generator
-) -> Iterator[Mixture]:
-    """Mixtures of 1, 2, 3, ... components for centred rows X. With no candidate left, the last repeats."""
+    X: Array, weights: Array, blur: Array, smoothing: float, rng: np.random.Generator, held_out: Array
+) -> Iterator[tuple[Mixture, Array]]:
+    """Mixtures of 1, 2, 3, ... components for centred rows X, each with the log-densities of `held_out`.
+
+    Those are under EM's own objective, in which spikes on rounded values gain nothing. Once no
+    candidate is left, the last mixture repeats.
+    """
     n, d = X.shape
     origin = np.zeros(d)
     rows = Rows(X, weights, origin)
     mixture = Mixture(*em.split(rows, origin[None], np.eye(d), blur), origin, IDENTITY)
-    sigma = (
-        (4 / ((d + 2) * n)) ** (1 / (d + 4)) * math.sqrt(np.linalg.eigvalsh(mixture.covariances[0])[-1]) / 2
-    )
+    widest = np.linalg.eigvalsh(mixture.covariances[0])[-1]
+    sigma = (4 / ((d + 2) * n)) ** (1 / (d + 4)) * math.sqrt(widest) / 2
     if n > SEARCH_ROWS:
         some = rng.choice(n, SEARCH_ROWS, replace=False)
         X, weights = X[some], weights[some]
     while True:
-        yield mixture
-        log_density, shares = _blurred(mixture, X, blur, responsibilities=True)
-        k = len(mixture.weights)
+        k, parts = len(mixture.weights), (mixture.weights, mixture.means, mixture.covariances)
+        offsets, factors = factorise(mixture.weights, mixture.covariances, blur)
+        terms = origin, IDENTITY, offsets, mixture.means, factors
+        yield mixture, evaluate(held_out, terms)[0]
+        log_density, shares = evaluate(X, terms, responsibilities=True)
         draws = rng.random((k, max(CANDIDATES, 3 * CANDIDATES // k), 2))
-        a, mean, covariance = _best_candidate(
+        start = _insert(
             X,
             weights,
             log_density,
             shares.argmax(axis=1),
-            inverses(mixture.terms[-1]),
+            parts,
+            inverses(factors),
             draws,
             blur,
             sigma**2 / 400,
         )
-        if a:
-            start = (
-                np.append(mixture.weights * (1 - a), a),
-                np.concatenate([mixture.means, mean]),
-                np.concatenate([mixture.covariances, covariance]),
-            )
+        if start[0][-1]:
             mixture = em.run(rows, start, blur, max_iter=200, tol=1e-3, smoothing=smoothing).mixture
-
-
-def _blurred(mixture: Mixture, X: Array, blur: Array, responsibilities: bool = False) -> tuple[Array, Array]:
-    """`Mixture.evaluate` under EM's own objective, in which spikes on rounded values gain nothing."""
-    offsets, factors = factorise(mixture.weights, mixture.covariances, blur)
-    return evaluate(X, (mixture.centre, IDENTITY, offsets, mixture.means, factors), responsibilities)
 
 
 class GreedyMixture(MixtureDensity):
@@ -196,7 +196,7 @@ class GreedyMixture(MixtureDensity):
         *,
         cv: int | None = 10,
         smoothing: float = 4.0,
-        caution: float = 0.5,
+        caution: float = 1.0,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -222,9 +222,10 @@ class GreedyMixture(MixtureDensity):
         points = np.ascontiguousarray((points - centre) / spread)
         blur = columns.rounding_variance(step[kept] / spread)
         if self.cv is not None:
-            size, scores = self._cross_validate(points, weights, blur, size, rng)
+            # With twice the blur, the steps of a rounded column's histogram are no reason to grow either.
+            size, scores = self._cross_validate(points, weights, 2 * blur, size, rng)
             self.cv_scores_ = scores - np.log(spread).sum()
-        found = next(islice(grow(points, weights, blur, smoothing, rng), size - 1, None))
+        found, _ = next(islice(grow(points, weights, blur, smoothing, rng, points[:0]), size - 1, None))
         mixture = Mixture(
             found.weights,
             found.means * spread,
@@ -241,16 +242,12 @@ class GreedyMixture(MixtureDensity):
         caution, folds = check_amount(self.caution, "caution"), list(columns.folds(X, self.cv or 0, rng))
         if not folds:
             return 1, np.zeros(0)
-        runs = [
-            (grow(X[fit], weights[fit], blur, float(self.smoothing), rng), X[test]) for fit, test in folds
-        ]
+        runs = [grow(X[fit], weights[fit], blur, float(self.smoothing), rng, X[test]) for fit, test in folds]
         held_out = np.concatenate([weights[test] for _, test in folds])
         scores: list[Array] = []
         best = 0
         for i in tqdm(range(most), desc="Greedy EM", unit=" sizes") if self.verbose else range(most):
-            scores.append(
-                np.concatenate([_blurred(next(run), test, blur)[0] for run, test in runs]) * held_out
-            )
+            scores.append(np.concatenate([next(run)[1] for run in runs]) * held_out)
             if columns.lead(-scores[i], -scores[best]) > caution + 1e-3:
                 best = i
             if i - best == PATIENCE:

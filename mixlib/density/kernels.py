@@ -81,10 +81,11 @@ def pack(X: Array, centre: Array, transform: Array, Z: Array) -> None:
     for s in range(len(Z)):
         strip = scratch if len(transform) else Z[s]
         rows = X[s * LANES : min(n, (s + 1) * LANES)]
-        for j in range(d):
+        for j in range(d if len(rows) < LANES else 0):
             store(strip, (j, 0), 0.0)
+        for j in range(np.uint64(d)):
             middle = centre[j]
-            for i in range(len(rows)):
+            for i in range(np.uint64(len(rows))):
                 strip[j, i] = rows[i, j] - middle
         if len(transform):
             multiply(transform, strip, Z[s], len(transform) < 0)

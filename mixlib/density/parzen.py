@@ -65,10 +65,11 @@ class Parzen(Density):
             variances = (math.exp(log_scale) * spread) ** 2 + blur
             factors[:] = variances**-0.5
             peak = -(np.log(variances) + blur / variances).sum() / 2  # blurred, as in EM's objective
-            return -sum(
+            log_likelihood = sum(
                 evaluate(test, (origin, IDENTITY, shares + peak, train, factors[: len(train)]))[0] @ w
                 for train, shares, test, w in splits
             )
+            return -float(log_likelihood)
 
         # A coarse scan first: the likelihood can have a peak for each scale of structure.
         best = min(np.arange(-8.0, 2.0), key=loss)

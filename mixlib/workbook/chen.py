@@ -1,9 +1,10 @@
 """Chen et al.'s recipe for MNIST, as the notebooks share it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.decomposition import PCA
 
 from mixlib.classify import MCE, MMP, MixtureClassifier
@@ -17,8 +18,8 @@ METHODS = "em", "mce", "mmp"
 # The best row for each method in figures/stored/chen-settings.json, which the Chen notebook makes.
 SETTINGS: dict[str, dict[str, float]] = {
     "em": {"floor": 0.05},
-    "mce": {"floor": 0.05, "sharpness": 1.0, "learning_rate": 0.02},
-    "mmp": {"floor": 0.2, "sharpness": 0.25, "learning_rate": 0.02},
+    "mce": {"floor": 0.05, "sharpness": 1.0, "learning_rate": 0.05},
+    "mmp": {"floor": 0.5, "sharpness": 0.5, "learning_rate": 0.05},
 }
 
 
@@ -68,4 +69,22 @@ def classifier(
     rate = settings["learning_rate"]
     return MixtureClassifier(
         densities, criterion, learning_rate=rate, early_stopping=False, random_state=seed
+    )
+
+
+def validation_error(
+    method: str, sizes: Mapping[int, int], X: Array, y: Array, seed: int, fold: int = 0, **changes: float
+) -> float:
+    """In percent, on one quarter of the rows, after learning from the rest."""
+    held = held_out(len(X), fold)
+    model = classifier(method, sizes, X[~held], y[~held], seed, **changes).fit(X[~held], y[~held])
+    return 100 * np.mean(model.predict(X[held]) != y[held])
+
+
+def errors_by_size(
+    X: Array, y: Array, seed: int, sizes: Sequence[int] = (2, 4, 6, 8, 12, 16, 24)
+) -> pd.Series:
+    """EM's validation error with each common size."""
+    return pd.Series(
+        {size: validation_error("em", dict.fromkeys(DIGITS, size), X, y, seed) for size in sizes}
     )

@@ -46,14 +46,15 @@ def plot_densities(X: Array, densities: Mapping[str, Any]) -> Figure:
 
 def plot_tries(search: AutoClass) -> Figure:
     """Each try's climb."""
-    figure, ax = plt.subplots()
+    figure, ax = plt.subplots(figsize=(7, 5))
+    box = {"facecolor": "white", "edgecolor": "none", "pad": 0.3}
     tries, lowest = search.tries_, min(trace[-1] for trace in search.traces_)
     for trace, start, size in zip(search.traces_, tries["start_size"], tries["size"], strict=True):
         if start > 1:
-            ax.plot(np.arange(1, len(trace) + 1), (trace - lowest) / 1000, color=COLOURS[0], linewidth=1)
-            ax.annotate(
-                f" {start} → {size}", (len(trace), (trace[-1] - lowest) / 1000), va="center", fontsize=8
-            )
+            heights = (trace - lowest) / 1000
+            ax.plot(np.arange(1, len(trace) + 1), heights, color=COLOURS[0], linewidth=1)
+            ax.annotate(f" {start} → {size}", (len(trace), heights[-1]), va="center", fontsize=8, bbox=box)
+    ax.set_ylim(bottom=0.9 * (sorted(trace[-1] for trace in search.traces_)[1] - lowest) / 1000)
     ax.set(xlabel="Cycle", ylabel="Log-likelihood above one Gaussian (thousands)")
     ax.set_title("Each line is a try, labelled with its first and last size")
     ax.margins(x=0.1)
@@ -108,11 +109,12 @@ def plot_pseudo_probabilities(X: Array, y: Array, models: Mapping[str, Any]) -> 
     return figure
 
 
-def plot_intervals(table: pd.DataFrame, label: str, reference: float = 0.0) -> Figure:
+def plot_intervals(table: pd.DataFrame, label: str, reference: float | None = 0.0) -> Figure:
     """A mark and a bar for each row, from its columns "mean", "low" and "high"."""
     figure, ax = plt.subplots(figsize=(8, 0.9 + 0.3 * len(table)))
     rows = np.arange(len(table))
-    ax.axvline(reference, color="0.5", linewidth=1)
+    if reference is not None:
+        ax.axvline(reference, color="0.5", linewidth=1)
     ax.hlines(rows, table["low"], table["high"], color=COLOURS[0], label="95% interval")
     ax.plot(table["mean"], rows, "o", color=COLOURS[0], label="mean")
     ax.set_yticks(rows, [", ".join(map(str, np.atleast_1d(name))) for name in table.index])
