@@ -1,0 +1,76 @@
+"""Pictures for the notebooks on limits that hold."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import PercentFormatter
+
+from mixlib.jit import Array
+from mixlib.workbook.plots import plot_partition, set_legend
+from mixlib.workbook.style import COLOURS
+from mixlib.workbook.toys import CLASSES, OPTIONS, load_toy
+
+
+def plot_models(models: Mapping[str, Any], X: Array, y: Array, extent: Any) -> Any:
+    """The partitions of several models of a toy problem, side by side."""
+    figure, axes = plt.subplots(1, len(models), figsize=(3.3 * len(models) + 1.4, 3.5), sharey=True)
+    for ax, (title, model) in zip(axes, models.items(), strict=True):
+        plot_partition(model, X, y, extent=extent, legend=False, ax=ax)
+        ax.set_title(title)
+        ax.label_outer()
+    set_legend(figure, OPTIONS, CLASSES, markers=True, loc="outside right center")
+    return figure
+
+
+def plot_risks(trials: pd.DataFrame) -> Any:
+    """Each learning set's true risks, by calibration, against the limits."""
+    problems = trials["problem"].unique()
+    figure, axes = plt.subplots(1, len(problems), figsize=(4 * len(problems) + 1.4, 3.4), squeeze=False)
+    for ax, problem in zip(axes.flat, problems, strict=True):
+        toy = load_toy(problem)
+        ax.fill_between([0, toy.max_error], toy.max_indistinct, color="0.88", label="limits kept")
+        groups = trials[trials["problem"] == problem].groupby("calibration", sort=False)
+        for (name, rows), colour, marker in zip(groups, COLOURS, "^os", strict=False):
+            ax.plot(rows["error"], rows["indistinct"], marker, color=colour, markersize=4, label=name)
+        ax.set(title=problem, xlabel="True error", ylabel="True indistinctness")
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside right center")
+    return figure
+
+
+def plot_price(summary: pd.DataFrame, confidence: float) -> Any:
+    """The share of learning sets that keep both limits, beside the mean loss."""
+    figure, axes = plt.subplots(1, 2, figsize=(9.5, 3.4), sharey=True)
+    kinds = summary.index.unique("calibration")
+    for i, kind in enumerate(kinds):
+        rows = summary.xs(kind, level="calibration")
+        at = np.arange(len(rows)) + 0.27 * (i - 1)
+        axes[0].barh(at, rows["both kept"] / rows["sets"], 0.25, color=COLOURS[i], label=kind)
+        axes[1].barh(at, rows["loss"], 0.25, color=COLOURS[i])
+    axes[0].axvline(confidence, color="black", linestyle="--", label="promised")
+    axes[0].set_yticks(range(len(rows)), [f"{problem}, {size} a class" for problem, size in rows.index])
+    axes[0].set(xlabel="The gain: learning sets that keep both limits", ylim=(len(rows) - 0.5, -0.5))
+    axes[0].xaxis.set_major_formatter(PercentFormatter(1))
+    axes[1].set_xlabel("The price: mean loss")
+    figure.legend(loc="outside right center")
+    return figure
+
+
+def plot_schedule(table: pd.DataFrame) -> Any:
+    """A limit that changes from one period to the next, the error under it, and the answers withheld."""
+    figure, (top, bottom) = plt.subplots(2, figsize=(7, 4.8), sharex=True)
+    periods = np.arange(len(table))
+    top.stairs(table["limit"], np.arange(len(table) + 1) - 0.5, baseline=None, color="black", label="limit")
+    bars = table["error"] - table["low"], table["high"] - table["error"]
+    top.errorbar(periods, table["error"], bars, fmt="o", capsize=3, label="error, with its 95% interval")
+    bottom.bar(periods, table["indistinct"], 0.6, label="several digits")
+    bottom.bar(periods, table["rejected"], 0.6, table["indistinct"], hatch="//", label="no decision")
+    bottom.set_xticks(periods, table.index)
+    bottom.set_xlabel(table.index.name)
+    for ax in top, bottom:
+        ax.set_ylabel("Share of images")
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
