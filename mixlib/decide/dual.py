@@ -113,9 +113,9 @@ class Dual:
     def approach(self, limits: Array) -> Self:
         """Start from the optimum of a sample, if there are many rows."""
         if len(self.rows) > 2 * FEW:
-            size = max(FEW, len(self.rows) // 30)
+            size = max(FEW, len(self.rows) // 15)
             pilot = Dual(self.rows.sample(size), self.tilted).approach(limits)
-            self.centre, self.reach = pilot.maximise(limits, 1e-5).prices, 2.5 / size**0.5
+            self.centre, self.reach = pilot.maximise(limits, 1e-5).prices, 1.5 / size**0.5
         return self
 
     def maximise(self, limits: Array, gap: float = 1e-13) -> Optimum:
@@ -145,7 +145,7 @@ class Dual:
                 low, high = self._box(reach, widen=True)
                 continue
             worth_narrowing = len(self.nest[-1].rows) > FEW and reach > TILT
-            if worth_narrowing and (abs(prices - self.centre) < (high - low) / 10).all():
+            if worth_narrowing and (abs(prices - self.centre) < (high - low) / 6).all():
                 reach /= 3
                 low, high = self._box(reach)
             # With many limits the master's top leaps about, so go part of the way while that lowers it.
