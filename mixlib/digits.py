@@ -1,8 +1,8 @@
 """The most accurate recipe, from pixels to classes. It is still one Gaussian mixture for each class.
 
-Against Chen et al.'s recipe it has finer, moment-normalised features; random distortions of each
-training image; and the margin criterion, which learns each class's transform too. The constants were
-chosen on a quarter of MNIST's training images.
+Against Chen et al.'s recipe it has finer features, from two normalisations that go wrong on different
+images; random distortions of each training image; and the margin criterion, which learns each class's
+transform too. The constants were chosen on a quarter of MNIST's training images.
 """
 
 from typing import Any, Self
@@ -19,9 +19,10 @@ from mixlib.density import GaussianMixture
 from mixlib.features import GradientFeatures
 from mixlib.jit import Array
 
-COLUMNS = 160  # principal components
-FLOOR = 0.1  # of the mean variance of a column
-DISTORTION = 1.1
+FRAMES = ("moment", 30, 12, 6), ("box", 30, 8, 6)  # the arguments of each GradientFeatures
+COLUMNS = 200  # principal components
+FLOOR = 0.07  # of the mean variance of a column
+DISTORTION = 1.15
 CRITERION = Margin(sharpness=1.0, margin=4.0)
 LEARNING_RATE = 0.008
 HELD_OUT = 2500  # images, or a tenth of a smaller set
@@ -39,10 +40,10 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
     def __init__(
         self,
         n_components: int = 16,
-        n_distortions: int = 19,
+        n_distortions: int = 14,
         *,
         learn_transform: bool = True,
-        max_iter: int = 3,
+        max_iter: int = 2,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -56,7 +57,7 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         copies = 1 + check_count(self.n_distortions, "n_distortions", least=0)
         most = check_count(self.n_components, "n_components")
-        self.gradients_ = GradientFeatures("moment", plane_size=30, n_directions=12, grid_size=6).fit(X)
+        self.frames_ = [GradientFeatures(*frame).fit(X) for frame in FRAMES]
         images, rng = np.asarray(X), np.random.default_rng(self.random_state)
         self.classes_, codes = check_labels(y, len(images))
         require_memory(10 * copies * len(images) * COLUMNS, f"{copies:,} copies of {len(images):,} images")
@@ -66,12 +67,12 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
         held = np.isin(range(len(images)), spare[: min(HELD_OUT, len(images) // 10)])
         kept, labels = images[~held], self.classes_[codes[~held]]
 
-        plain = self.gradients_.transform(kept)
-        self.pca_ = PCA(min(COLUMNS, len(kept) - 1), svd_solver="covariance_eigh").fit(plain)
+        self.pca_ = PCA(min(COLUMNS, len(kept) - 1), svd_solver="covariance_eigh").fit(self._gradients(kept))
         rows = np.empty((copies, len(kept), self.pca_.n_components_))
-        rows[0] = self.pca_.transform(plain)
-        for i in trange(1, copies, desc="Distorting", unit=" copies", disable=not self.verbose):
-            rows[i] = self.pca_.transform(self.gradients_.transform(kept, DISTORTION, rng.integers(2**31)))
+        for i in trange(copies, desc="Distorting", unit=" copies", disable=not self.verbose):
+            rows[i] = self.pca_.transform(
+                self._gradients(kept, DISTORTION if i else 0, int(rng.integers(2**31)))
+            )
 
         floor = FLOOR * self.pca_.explained_variance_.mean()
         sizes = np.clip(np.bincount(codes[~held]) // IMAGES_PER_COMPONENT, 1, most)
@@ -96,9 +97,12 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
         self.n_iter_ = self.classifier_.n_iter_
         return self
 
+    def _gradients(self, images: Array, distortion: float = 0, seed: int = 0) -> Array:
+        return np.hstack([frame.transform(images, distortion, seed) for frame in self.frames_])
+
     def features(self, X: Any) -> Array:
         check_is_fitted(self)
-        return self.pca_.transform(self.gradients_.transform(X))
+        return self.pca_.transform(self._gradients(X))
 
     def predict(self, X: Any) -> Array:
         rows = self.features(X)
