@@ -24,7 +24,7 @@ from mixlib.checks import check_amount, check_count, require_memory
 from mixlib.density import columns, em
 from mixlib.density.base import MixtureDensity
 from mixlib.density.em import maximise
-from mixlib.density.kernels import accumulate, log_joint, new_strips, normalise, pack
+from mixlib.density.kernels import BLOCK, accumulate, log_joint, new_strips, normalise, pack
 from mixlib.density.mixture import IDENTITY, Mixture, Rows, evaluate, factorise, inverses
 from mixlib.jit import Array, kernel
 from mixlib.simd import LANES, load, store
@@ -49,7 +49,8 @@ def _partial_em(
         before += simd.total(load(weights, (s, 0)) * load(fixed, (s, 0)))
     for step in range(20):
         moments.fill(0.0)
-        accumulate(Z, shares, mean, scratch, moments)
+        for s in range(0, len(Z), BLOCK):
+            accumulate(Z[s : s + BLOCK], shares[s : s + BLOCK], mean, scratch, moments)
         maximise(moments, total, blur, a, mean, covariance)
         if step == 0:
             a[0] = (1 - outside / total) / 2
@@ -96,7 +97,7 @@ def _insert(
     total, origin, best_gain, most = row_weights.sum(), np.zeros(d), -np.inf, n // LANES + 2
     grown = np.zeros(k + 1), np.zeros((k + 1, d)), np.zeros((k + 1, d, d))
     a, mean, covariance = candidate = np.empty(1), np.empty((1, d)), np.empty((1, d, d))
-    work = new_strips(most, 2), new_strips(most, d), np.empty((most, LANES)), np.empty((1, 2 + d, d))
+    work = new_strips(most, 2), new_strips(BLOCK, d), np.empty((most, LANES)), np.empty((1, 2 + d, d))
     points, strips = np.empty((n, d)), new_strips(most, d)
     for c in range(k):
         size, weights, fixed = 0, np.zeros((most, LANES)), np.zeros((most, LANES))
