@@ -35,14 +35,16 @@ def main() -> None:
         runs = [clock(partial(AutoClass(10, error=error, random_state=seed).fit, X)) for seed in range(3)]
         ours, fits = zip(*runs, strict=True)
         suite.ratio(f"{case}, mixlib on {threads} thread(s)", "AutoClass C", ours, theirs, 50)
-    note = (
-        f"AutoClass C: {best['score']:.0f} with {len(weights)} components"
-        f" ({rescored:.0f} by our formula); "
-        f"mixlib: {', '.join(f'{fit.score_:.0f} with {fit.n_components_}' for fit in fits)}"
-    )
-    suite.amount(
-        "best score, short of AutoClass C's by", [best["score"] - f.score_ for f in fits], "nats", 0, note
-    )
+    longer = [AutoClass(error=error, random_state=seed) for seed in range(3)]
+    seconds = [clock(partial(fit.fit, X))[0] for fit in longer]
+    suite.ratio(f"{case}, mixlib's default 40 tries against those ten", "AutoClass C", seconds, theirs, None)
+    for tries, found in (10, fits), (40, longer):
+        note = (
+            f"AutoClass C: {best['score']:.0f} with {len(weights)} components; "
+            f"mixlib: {', '.join(f'{fit.score_:.0f} with {fit.n_components_}' for fit in found)}"
+        )
+        short = [best["score"] - fit.score_ for fit in found]
+        suite.amount(f"best score of {tries} tries, short of AutoClass C's by", short, "nats", 0, note)
     suite.save()
 
 

@@ -38,8 +38,10 @@ SHAPES = [  # rows, columns, components, covariances, iterations
 Parameters = tuple[Array, Array, Array]  # weights, means, covariances
 
 
-def by_estimator(estimator: Any, X: Array, start: Parameters, kind: str, iterations: int) -> Parameters:
-    weights, means, covariances = start
+def by_estimator(
+    estimator: Any, precisions: Array, X: Array, start: Parameters, kind: str, iterations: int
+) -> Parameters:
+    weights, means, _ = start
     model = estimator(
         len(weights),
         covariance_type=kind,
@@ -48,7 +50,7 @@ def by_estimator(estimator: Any, X: Array, start: Parameters, kind: str, iterati
         reg_covar=0,
         weights_init=weights,
         means_init=means,
-        precisions_init=np.linalg.inv(covariances) if kind == "full" else 1 / covariances,
+        precisions_init=precisions,
     ).fit(X)
     agree(f"The iterations of {estimator.__module__}", iterations, model.n_iter_, 0)
     return model.weights_, model.means_, model.covariances_
@@ -100,13 +102,15 @@ def race(suite: Suite, n: int, d: int, k: int, kind: str, iterations: int) -> di
         start = read_mlpack(by_mlpack(X, k, kind, 0), kind)
     else:
         start = np.full(k, 1 / k), X[: 8 * k].reshape(k, 8, d).mean(axis=1), np.tile(np.cov(X.T), (k, 1, 1))
+    # Everyone gets the start in the form that they take.
+    precisions = np.linalg.inv(start[2]) if kind == "full" else 1 / start[2]
     job = X, start, kind, iterations
     contenders = {
-        "mixlib": partial(by_estimator, mixlib.GaussianMixture, *job),
+        "mixlib": partial(by_estimator, mixlib.GaussianMixture, precisions, *job),
         "oneDAL": partial(by_onedal, *job),
     }
     if not suite.quick:
-        contenders["scikit-learn"] = partial(by_estimator, sklearn.mixture.GaussianMixture, *job)
+        contenders["scikit-learn"] = partial(by_estimator, sklearn.mixture.GaussianMixture, precisions, *job)
         contenders["mlpack"] = partial(by_mlpack, X, k, kind, iterations)
         contenders["mlpack's start"] = partial(by_mlpack, X, k, kind, 0)
     times, answers = suite.race(contenders)

@@ -74,3 +74,17 @@ def run_in_pieces(work: Callable[[int, int], Any], n: int, cost: float) -> None:
         return
     for _ in in_pieces(work, n, cost):
         pass
+
+
+def by_rows(function: Callable[[Array], Array], rows: Array) -> Array:
+    """`function(rows)`, for NumPy work that keeps the shape and treats rows apart: in cache, on threads."""
+    if rows.size < 2**16:
+        return function(rows)
+    out, chunk = np.empty(rows.shape), max(1, 2**15 // rows.shape[1])
+
+    def work(first: int, last: int) -> None:
+        for start in range(first * chunk, last * chunk, chunk):
+            out[start : start + chunk] = function(rows[start : start + chunk])
+
+    run_in_pieces(work, -(-len(rows) // chunk), 50 * rows.size)
+    return out

@@ -18,7 +18,7 @@ from mixlib.classify.model import Model, bayes_model, log_densities, pseudo_prob
 from mixlib.classify.train import Trainer
 from mixlib.density import columns
 from mixlib.density.base import Density
-from mixlib.jit import Array
+from mixlib.jit import Array, by_rows
 
 
 class MixtureClassifier(ClassifierMixin, BaseEstimator):
@@ -215,7 +215,7 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
 
     def proba_from_log_density(self, log_density: Array) -> Array:
         """`predict_proba`, for a caller who has `class_log_density` already."""
-        return softmax(self.model_.scores_from(log_density) / self.temperature_)
+        return by_rows(lambda rows: softmax(self.model_.scores_from(rows) / self.temperature_), log_density)
 
     def predict_pseudo_proba(self, X: Any) -> Array:
         """Chen et al.'s f = 1 - exp(-lambda p^t). Far from every class, all are near 0."""

@@ -27,7 +27,7 @@ from mixlib.decide.bounds import Bounds, require_rows
 from mixlib.decide.dual import FEW, Dual, Rows, off_kink
 from mixlib.decide.problem import ClassSelective, Problem
 from mixlib.decide.solver import Rule, keep_or_refuse
-from mixlib.jit import Array
+from mixlib.jit import Array, by_rows
 
 STATIONS = -100.0, -12, -6, -3, -2, -1, 0, 1, 2, 3, 5, 10, 40.0  # standard errors from the aim
 ROUNDS = 20  # of the search on out-of-fold labels
@@ -42,6 +42,9 @@ class Recalibration:
     power: float
 
     def __call__(self, posteriors: Array) -> Array:
+        return by_rows(self._apply, posteriors)
+
+    def _apply(self, posteriors: Array) -> Array:
         q = posteriors + self.floor
         q **= self.power
         q += 1e-12 * q.shape[1] ** -self.power

@@ -16,6 +16,7 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from mixlib.checks import check_choice, check_count, check_labels
+from mixlib.classify import MixtureClassifier
 from mixlib.decide.bounds import Bounds
 from mixlib.decide.calibration import Labelled, Recalibration, calibrate, check_rows
 from mixlib.decide.problem import Problem, check_posteriors, class_selective
@@ -196,8 +197,6 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
     def _estimator(self) -> Any:
         if self.estimator is not None:
             return self.estimator
-        from mixlib.classify import MixtureClassifier
-
         return MixtureClassifier(random_state=self.random_state)
 
     def _problem(self, classes: Array) -> Problem:
@@ -228,9 +227,9 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         if "rule_" not in vars(self):
             check_is_fitted(self, "rule_")
         posteriors, density = _read(self.estimator_, X, self.classes_)
-        return self.recalibration_(
-            posteriors
-        ) if self.recalibration_ else posteriors, density < self.far_below_
+        if self.recalibration_:
+            posteriors = self.recalibration_(posteriors)
+        return posteriors, density < self.far_below_
 
     def _answer(self, posteriors: Array, far: Array) -> Array:
         problem = self.problem_

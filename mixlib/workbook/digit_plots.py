@@ -90,8 +90,8 @@ def plot_lines(panels: Mapping[str, pd.DataFrame]) -> Figure:
             ax.plot(table[column], marker=marker, markersize=4, label=column)
         ax.set(xlabel=str(table.index.name).capitalize(), ylabel=name)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-        if table.shape[1] > 1:
-            ax.legend()
+    if table.shape[1] > 1:
+        figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=table.shape[1])
     return figure
 
 
