@@ -1,7 +1,9 @@
 """Checks of input that every estimator shares. Their errors name the cause."""
 
+from collections.abc import Callable
+from functools import wraps
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,8 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from mixlib.jit import Array
 
 MAX_BYTES = 8 * 2**30
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def require_memory(n_bytes: float, what: str) -> None:
@@ -21,6 +25,29 @@ def require_memory(n_bytes: float, what: str) -> None:
             f"{what} would take {n_bytes / 2**30:,.1f} GiB of memory, "
             f"over the limit of {MAX_BYTES / 2**30:g} GiB (mixlib.checks.MAX_BYTES)."
         )
+
+
+def all_or_nothing(fit: Callable[P, T]) -> Callable[P, T]:
+    """Make a `fit` that fails or is interrupted leave its estimator as it was."""
+
+    @wraps(fit)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+        state = vars(args[0])
+        before = state.copy()
+        try:
+            return fit(*args, **kwargs)
+        except BaseException as error:
+            state.clear()
+            state.update(before)
+            # numba wraps a Ctrl-C that arrives while a kernel returns arrays.
+            cause: BaseException | None = error
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            if isinstance(cause, KeyboardInterrupt):
+                raise cause from None
+            raise
+
+    return guarded
 
 
 def check_count(value: Any, name: str, least: int = 1) -> int:
@@ -64,6 +91,12 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
     if plain and "feature_names_in_" not in state and (reset or X.shape[1] == state["n_features_in_"]):
         estimator.n_features_in_ = X.shape[1]
     else:
+        for name, column in X.items() if isinstance(X, pd.DataFrame) else ():
+            if (
+                column.dtype.kind not in "biuf"
+                and pd.api.types.infer_dtype(column.astype(object)) == "string"
+            ):
+                raise ValueError(f"The column {name!r} holds text. Leave it out, or encode it as numbers.")
         X = validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
     X = np.require(X, requirements=["C", "A", "W"])  # one layout, so that each kernel compiles once
     if not -1e150 < X.min() <= X.max() < 1e150:  # beyond that, squares overflow
@@ -76,6 +109,13 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
     return X
 
 
+def plain_labels(y: Any) -> Array:
+    """Labels as a flat array. Left alone, pandas' nullable integers and booleans would become floats."""
+    if isinstance(y, pd.Series) and pd.api.types.infer_dtype(y.astype(object)) in ("integer", "boolean"):
+        y = y.tolist()
+    return column_or_1d(y, warn=True)
+
+
 def check_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     """The sorted classes, and each row's index into them."""
     if y is None:
@@ -83,7 +123,7 @@ def check_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     missing = np.flatnonzero(np.asarray(pd.isna(np.asarray(y, dtype=object if type(y) is list else None))))
     if len(missing):
         raise ValueError(f"The label of row {missing[0]} is missing (NaN or None).")
-    y = column_or_1d(y, warn=True)
+    y = plain_labels(y)
     if len(y) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but y has {len(y)} labels.")
     check_classification_targets(y)

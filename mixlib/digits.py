@@ -13,7 +13,7 @@ from sklearn.decomposition import PCA
 from sklearn.utils.validation import check_is_fitted
 from tqdm import trange
 
-from mixlib.checks import check_count, check_labels, require_memory
+from mixlib.checks import all_or_nothing, check_count, check_labels, require_memory
 from mixlib.classify import Margin, MixtureClassifier
 from mixlib.density import GaussianMixture
 from mixlib.features import GradientFeatures
@@ -54,6 +54,7 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         copies = 1 + check_count(self.n_distortions, "n_distortions", least=0)
         most = check_count(self.n_components, "n_components")
@@ -68,6 +69,8 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
         kept, labels = images[~held], self.classes_[codes[~held]]
 
         self.pca_ = PCA(min(COLUMNS, len(kept) - 1), svd_solver="covariance_eigh").fit(self._gradients(kept))
+        if not self.pca_.explained_variance_.any():
+            raise ValueError("The images are all alike, or all blank.")
         rows = np.empty((copies, len(kept), self.pca_.n_components_))
         for i in trange(copies, desc="Distorting", unit=" copies", disable=not self.verbose):
             rows[i] = self.pca_.transform(

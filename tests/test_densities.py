@@ -134,7 +134,7 @@ def test_selectors_find_the_number_of_clear_clusters(size):
 
 
 def test_greedy_em_passes_through_every_size_with_rising_likelihood():
-    fits = [GreedyMixture(size, cv=None, smoothing=0, random_state=0).fit(X) for size in range(1, 6)]
+    fits = [GreedyMixture(size, cv=None, guarded=False, random_state=0).fit(X) for size in range(1, 6)]
     assert [fit.n_components_ for fit in fits] == [1, 2, 3, 4, 5]
     assert np.diff([fit.score(X) for fit in fits]).min() > 0
 

@@ -1,6 +1,7 @@
 """Inputs on which mixture libraries tend to fail, put to every estimator that they can reach."""
 
 import pickle
+import signal
 
 import naive
 import numpy as np
@@ -8,13 +9,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mixlib import AutoClass, GaussianMixture, GreedyMixture, MixtureClassifier, Parzen
+from mixlib import AutoClass, ConstrainedClassifier, GaussianMixture, GreedyMixture, MixtureClassifier, Parzen
 
 X, LABELS = naive.clusters()
 Y = np.where(
@@ -224,3 +226,70 @@ def test_pipelines_and_grid_search():
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+@each([*DENSITIES, CLASSIFIERS[0], ConstrainedClassifier(CLASSIFIERS[3], 0.3)])
+def test_a_failed_fit_leaves_the_estimator_as_it_was(estimator):
+    wide, model = np.full((len(X), 50), np.nan), clone(estimator)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(wide, Y)
+    with pytest.raises(NotFittedError):
+        model.score(X, Y)
+    before = model.fit(X, Y).score(X, Y)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(wide, Y)
+    assert model.score(X, Y) == before
+    with pytest.raises(ValueError, match="50 features"):
+        model.score(np.zeros_like(wide), Y)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
+@pytest.mark.parametrize("delay", [0.02, 0.05, 0.1, 0.15])
+def test_ctrl_c_arrives_as_itself(delay):
+    rows, endless = (
+        np.random.default_rng(0).normal(size=(8000, 30)),
+        GaussianMixture(9, tol=0, max_iter=10**5),
+    )
+    GaussianMixture(2).fit(X)  # compiling takes its own course
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, delay)
+            endless.fit(rows)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+
+
+@each([GreedyMixture(), AutoClass(), GaussianMixture(3)])
+@pytest.mark.parametrize("decimals", [2, 3])
+def test_a_sum_column_saved_with_few_decimals(estimator, decimals):
+    assert finds(estimator, np.column_stack([X, X.sum(axis=1)]).round(decimals))
+
+
+def test_a_nearly_redundant_column_can_hold_all_the_information():
+    rng = np.random.default_rng(0)
+    start = 1.7e9 + 3e7 * rng.random(len(X))
+    times = np.column_stack([start, start + 10 + 8 * LABELS + rng.normal(size=len(X))])
+    model = fit(MixtureClassifier(), times, LABELS)
+    assert model.score(times, LABELS) > 0.99
+    assert model.score(*model.sample(500)) > 0.99
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_greedy_em_finds_clusters_among_many_columns_of_noise(seed):
+    rows, labels = naive.clusters(seed, 150, 10 * np.eye(3, 20))
+    assert finds(GreedyMixture(), rows, labels)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [pd.Series(2**60 + Y, dtype="Int64"), pd.Series(Y > 0, dtype="boolean"), pd.Series(Y, dtype=object)],
+)
+def test_pandas_labels_come_back_as_given(labels):
+    classes = fit(MixtureClassifier(GaussianMixture()), X, labels).classes_.tolist()
+    assert list(map(repr, classes)) == list(map(repr, sorted(set(labels.tolist()))))
+
+
+def test_a_column_of_text_is_named():
+    with pytest.raises(ValueError, match="'colour' holds text"):
+        GaussianMixture().fit(pd.DataFrame({"size": [1, 2], "colour": ["red", "blue"]}))

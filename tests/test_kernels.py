@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mixlib import GaussianMixture, MixtureClassifier, Parzen, simd
-from mixlib.density import em, greedy, kernels
+from mixlib.density import candidates, em, kernels
 from mixlib.density.mixture import IDENTITY, Mixture, Rows, factorise
 from mixlib.jit import in_pieces
 
@@ -88,7 +88,9 @@ def test_greedy_search_finds_the_naive_best_candidate():
                     naive.partial_em(rows, fixed[parent == c], len(X), nearer, len(rows) / len(X) / 2)
                 )
     precisions = np.tile(np.diag([1.0, 4.0]), (2, 1, 1))
-    grown = greedy._insert(X, np.ones(len(X)), fixed, parent, parts, precisions, draws, np.zeros(2), 1e-3)
+    _, grown = candidates.insert(
+        X, np.ones(len(X)), fixed, parent, parts, precisions, draws, np.zeros(2), 1e-3, True
+    )
     _, a, mean, covariance = max(found, key=lambda candidate: candidate[0])
     assert_allclose(grown[0], [*parts[0] * (1 - a), a], rtol=1e-9)
     assert_allclose(grown[1], [*parts[1], *mean], rtol=1e-9)

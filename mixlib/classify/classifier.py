@@ -11,7 +11,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
-from mixlib.checks import check_amount, check_choice, check_count, check_labels, check_rows, require_memory
+from mixlib.checks import (
+    all_or_nothing,
+    check_amount,
+    check_choice,
+    check_count,
+    check_labels,
+    check_rows,
+    require_memory,
+)
 from mixlib.classify import selection, validation
 from mixlib.classify.criteria import CRITERIA, Criterion
 from mixlib.classify.model import Model, bayes_model, log_densities, pseudo_probability, softmax
@@ -59,6 +67,7 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None) -> Self:
         """Training stops on `X_val` and `y_val`. Without them it stops on folds, then starts over on X."""
         X = check_rows(self, X, reset=True)
@@ -69,9 +78,8 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
             require_memory(
                 800 * len(self.classes_) * X.shape[1] ** 2, "Choosing full covariances for these columns"
             )
-        self.columns_ = columns.independent(X)
-        self._redundant = columns.linear_rule(X, self.columns_)
-        X = self._kept(X)
+        self.redundancy_ = columns.Redundancy(X)
+        self.columns_, X = self.redundancy_.kept, self.redundancy_.reduce(X)
         held_out = None if X_val is None and y_val is None else self.labelled_rows(X_val, y_val)
         rng, step = np.random.default_rng(self.random_state), columns.resolution(X)
         recipe = None
@@ -191,11 +199,9 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
                 raise ValueError(f"In the class {label!r}: {error}") from error
         return densities
 
-    def _kept(self, X: Array) -> Array:
-        return X if self.columns_.all() else np.ascontiguousarray(X[:, self.columns_])
-
     def _rows(self, X: Any) -> Array:
-        return self._kept(check_rows(self, X, reset=False))
+        X = check_rows(self, X, reset=False)
+        return self.redundancy_.reduce(X)
 
     def _scores(self, X: Any) -> Array:
         X = self._rows(X)
@@ -226,14 +232,12 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         n, d = check_count(n_samples, "n_samples"), self.n_features_in_
         require_memory(32 * n * d, f"A sample of {n:,} rows")
-        rng, X = np.random.default_rng(self.random_state), np.empty((n, d))
+        rng, X = np.random.default_rng(self.random_state), np.empty((n, self.columns_.sum()))
         codes = rng.choice(len(self.classes_), size=n, p=self.priors_ / self.priors_.sum())
         for c in np.unique(codes):
             density = copy(self.model_.densities[c]).set_params(random_state=int(rng.integers(2**31)))
-            X[np.ix_(codes == c, self.columns_)] = density.sample(np.sum(codes == c))[0]
-        slopes, intercepts = self._redundant
-        X[:, ~self.columns_] = X[:, self.columns_] @ slopes + intercepts
-        return X, self.classes_[codes]
+            X[codes == c] = density.sample(np.sum(codes == c))[0]
+        return self.redundancy_.restore(X), self.classes_[codes]
 
     @property
     def densities_(self) -> dict[Any, Any]:

@@ -13,9 +13,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
-from mixlib.checks import check_choice, check_count, check_labels
+from mixlib.checks import all_or_nothing, check_choice, check_count, check_labels, plain_labels
 from mixlib.classify import MixtureClassifier
 from mixlib.decide.bounds import Bounds
 from mixlib.decide.calibration import Labelled, Recalibration, calibrate, check_rows
@@ -72,6 +72,7 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         self.cv = cv
         self.random_state = random_state
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         check_choice(self.calibration, "calibration", ("cv", "holdout", "plug-in"))
         check_count(self.cv, "cv", least=2)
@@ -241,7 +242,7 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         return answers
 
     def _report(self, answers: Array, y: Any) -> pd.DataFrame:
-        problem, labels = self.problem_, _indices(self.classes_, column_or_1d(y))
+        problem, labels = self.problem_, _indices(self.classes_, plain_labels(y))
         if len(labels) != len(answers):
             raise ValueError(f"X has {len(answers)} rows, but y has {len(labels)} labels.")
         truth = 1.0 * (labels[:, None] == np.arange(problem.n_classes))
@@ -310,6 +311,10 @@ def _out_of_fold(estimator: Any, X: Any, y: Array, classes: Array, cv: int, rng:
 
 def _one_fold(estimator: Any, X: Any, y: Array, fold: Array, classes: Array) -> tuple[Array, Array]:
     rest = np.delete(np.arange(len(y)), fold)
+    if (y[rest] == y[rest[0]]).all():
+        raise ValueError(
+            f"Too few rows are outside the class {y.tolist()[rest[0]]!r} to hold any of them out."
+        )
     return _read(clone(estimator).fit(_safe_indexing(X, rest), y[rest]), _safe_indexing(X, fold), classes)
 
 

@@ -23,7 +23,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import gammaln
 from tqdm import tqdm
 
-from mixlib.checks import check_amount, check_count, check_per_column
+from mixlib.checks import check_amount, check_count, check_per_column, require_memory
 from mixlib.density import columns, em
 from mixlib.density.base import MixtureDensity
 from mixlib.density.mixture import IDENTITY, Mixture, Rows, factorise
@@ -150,6 +150,7 @@ class AutoClass(MixtureDensity):
     def _fit(self, X: Array, step: Array) -> Mixture:
         n_tries, max_iter = check_count(self.n_tries, "n_tries"), check_count(self.max_iter, "max_iter")
         tol, rng = check_amount(self.tol, "tol"), np.random.default_rng(self.random_state)
+        require_memory(8 * max_iter * (n_tries + 1), f"{n_tries:,} tries of {max_iter:,} cycles")
         kept = columns.independent(X)
         points, weights = columns.distinct_rows(np.ascontiguousarray(X[:, kept]))
         tame = columns.tame(points)

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mixlib.checks import check_count, check_rows
+from mixlib.checks import all_or_nothing, check_count, check_rows
 from mixlib.density import columns
 from mixlib.density.mixture import Mixture
 from mixlib.jit import Array
@@ -25,6 +25,7 @@ class Density(DensityMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         return self.fit_within(X, None)
 
+    @all_or_nothing
     def fit_within(self, X: Any, step: Array | None) -> Self:
         """Fit rows from a larger table, such as one class, given that table's `columns.resolution`."""
         X = check_rows(self, X, reset=True)

@@ -19,6 +19,8 @@ from mixlib.density import kernels
 from mixlib.density.mixture import Mixture, Rows, factorise
 from mixlib.jit import PIECE, WORTH_A_THREAD, Array, kernel
 
+Parts = tuple[Array, Array, Array]  # weights, means and covariances
+
 
 class Run(NamedTuple):
     mixture: Mixture
@@ -104,7 +106,7 @@ def _iterate(
 
 def run(
     rows: Rows,
-    start: tuple[Array, Array, Array],
+    start: Parts,
     blur: Array,
     max_iter: int,
     tol: float,
@@ -137,9 +139,7 @@ def run(
     return Run(mixture, trace[:done], has_converged(trace[:done], tol))
 
 
-def split(
-    rows: Rows, means: Array, metric: Array, blur: Array, rounds: int = 1
-) -> tuple[Array, Array, Array]:
+def split(rows: Rows, means: Array, metric: Array, blur: Array, rounds: int = 1) -> Parts:
     """Weights, means and covariances of the rows nearest to each mean, after `rounds` of k-means.
 
     `metric` (r, d) is a factor as the kernels take them: distances are |metric (x - mean)|.

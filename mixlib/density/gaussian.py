@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
 from mixlib.checks import (
+    all_or_nothing,
     check_amount,
     check_choice,
     check_count,
@@ -75,6 +76,7 @@ class GaussianMixture(MixtureDensity):
         self.random_state = random_state
         self.verbose = verbose
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         X = check_rows(self, X, reset=True)
         weights = check_weights(sample_weight, len(X))
@@ -140,13 +142,13 @@ class GaussianMixture(MixtureDensity):
 
     def _starts(
         self, rows: Rows, points: Array, counts: Array, metric: Array, blur: Array, rng: np.random.Generator
-    ) -> Iterator[tuple[Array, Array, Array]]:
+    ) -> Iterator[em.Parts]:
         """Starts from k-means. Every other one whitens the rows, to tell thin, parallel clusters apart."""
         k = self.n_components
         if len(points) < k:
             raise ValueError(f"X has {len(points)} distinct rows, too few for {k} components.")
         points = to_components(points, rows.centre, rows.transform)
-        floor = np.maximum(blur, 1e-12 / metric.max(axis=0) ** 2)
+        floor = np.maximum(blur, 1e-30 / metric.max(axis=0) ** 2)
         weight, _, covariance = em.split(rows, 0 * points[:1], metric, floor)
         metrics = metric, factorise(weight, covariance, floor)[1][0]
         for i in range(check_count(self.n_init, "n_init")):

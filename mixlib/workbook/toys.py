@@ -29,9 +29,9 @@ from mixlib.jit import Array
 PROBLEMS = "trimodal", "gamma"
 ESTIMATORS = "gmm", "parzen"  # the paper's
 DENSITIES: dict[str, Callable[..., Any]] = {
-    "gmm": partial(GreedyMixture, smoothing=0, caution=0),
+    "gmm": partial(GreedyMixture, guarded=False),
     "parzen": partial(Parzen, isotropic=True),
-    "smoothed": GreedyMixture,  # mixlib's default, which is not in the paper
+    "guarded": GreedyMixture,  # mixlib's default, which is not in the paper
 }
 CLASSES = np.array([1, 2, 3])
 OPTIONS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1], [1, 1, 1]], bool)

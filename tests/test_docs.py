@@ -1,0 +1,35 @@
+"""The examples in the README and the docs run, and their links lead somewhere."""
+
+import re
+
+import nbformat
+import pytest
+
+from mixlib.datasets import ROOT
+from mixlib.workbook.execute import defaults
+from mixlib.workbook.run import notebooks
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))], ids=lambda p: p.name
+)
+def test_examples_run(page):
+    names = {"__name__": "example"}
+    for example in EXAMPLE.findall(page.read_text("utf-8")):
+        exec(example, names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", notebooks())
+def test_every_parameter_is_documented(name):
+    page = (ROOT / "docs" / "notebooks.md").read_text("utf-8")
+    section = page.split(f"## `{name}`")[1].split("\n## ")[0] + page.split("\n## ")[0]
+    assert [p for p in defaults(nbformat.read(notebooks()[name], 4)) if f"`{p}`" not in section] == []
