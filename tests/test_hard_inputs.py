@@ -293,3 +293,11 @@ def test_pandas_labels_come_back_as_given(labels):
 def test_a_column_of_text_is_named():
     with pytest.raises(ValueError, match="'colour' holds text"):
         GaussianMixture().fit(pd.DataFrame({"size": [1, 2], "colour": ["red", "blue"]}))
+
+
+@each([GaussianMixture(3), GreedyMixture(), AutoClass(), *CLASSIFIERS[::4]])
+def test_progress_is_shown_only_when_asked(estimator, capsys):
+    fit(estimator, X)
+    assert capsys.readouterr().err == ""
+    fit(clone(estimator).set_params(verbose=True), X)
+    assert "/s]" in capsys.readouterr().err
