@@ -26,6 +26,7 @@ dependencies:
   - ruff
   - scikit-learn>=1.9
   - scipy>=1.17
+  - threadpoolctl>=3.6
   - tqdm>=4.70
   - pip
   - pip:

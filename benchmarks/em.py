@@ -76,7 +76,7 @@ def by_mlpack(X: Array, k: int, kind: str, iterations: int) -> Any:
         max_iterations=1 + iterations,  # its start counts as one
         kmeans_max_iterations=2,
         tolerance=1e-300,
-        no_force_positive=X.shape[1] < 100,  # its start can give a component fewer rows than that
+        no_force_positive=X.shape[1] < 100 and (kind == "diag" or k < 64),  # or its start can be singular
         seed=1,
     )["output_model"]
 

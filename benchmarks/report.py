@@ -1,4 +1,4 @@
-"""Gather the suites' results into README.md and ratios.png, beside them, with the hardware and versions."""
+"""Gather the suites' results into docs/benchmarks.md and docs/ratios.png, with the hardware and versions."""
 
 import importlib
 import platform
@@ -85,6 +85,7 @@ def plot(rows: pd.DataFrame, path: Path) -> None:
 
 def main() -> None:
     folder = results_folder("--quick" in sys.argv)
+    out = folder if "--quick" in sys.argv else Path(__file__).parents[1] / "docs"
     tables = {
         path.stem: pd.read_csv(path, dtype=TEXT).fillna(dict.fromkeys(TEXT, ""))
         for path in sorted(folder.glob("*.csv"))
@@ -92,16 +93,14 @@ def main() -> None:
     tables = {name: table for name, table in tables.items() if list(table) == COLUMNS}
     if not tables:
         return
-    text = (
-        f"# Benchmarks\n\nWritten by `benchmarks/run`. Each suite's file describes its method.\n\n{machine()}"
-    )
+    text = "# Benchmarks\n\nWritten by `benchmarks/run`. [Speed](speed.md) gives the methods.\n\n" + machine()
     ratios = pd.concat(tables).dropna(subset=["ratio", "target"])
     if len(ratios):
-        plot(ratios, folder / "ratios.png")
+        plot(ratios, out / "ratios.png")
         text += "\n![Each ratio against its target](ratios.png)\n"
     text += "".join(f"\n## {name}\n\n{markdown(table)}" for name, table in tables.items())
-    (folder / "README.md").write_text(text, encoding="utf-8")
-    print(f"The results are in {folder}")
+    (out / "benchmarks.md").write_text(text, encoding="utf-8")
+    print(f"The results are in {out / 'benchmarks.md'}")
 
 
 if __name__ == "__main__":

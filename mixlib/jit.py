@@ -10,6 +10,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ import numba
 import numpy as np
 from numba.extending import is_jitted
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 Array = NDArray[Any]
 T = TypeVar("T")
@@ -41,6 +43,14 @@ def kernel(function: Callable[..., Any]) -> Any:
         return numba.njit(function, cache=True, **options)
     except RuntimeError:
         return numba.njit(function, **options)
+
+
+_libraries = cache(ThreadpoolController)
+
+
+def one_blas_thread(size: int) -> AbstractContextManager[Any]:
+    """For work on `size` numbers. After a product, BLAS's idle threads spin on the kernels' cores."""
+    return _libraries().limit(limits=1, user_api="blas") if size > 20_000 else nullcontext()
 
 
 @cache

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from mixlib.classify import validation
 from mixlib.classify.criteria import Criterion
 from mixlib.classify.gradient import Objective
 from mixlib.classify.model import Model
-from mixlib.jit import Array, kernel
+from mixlib.jit import Array, kernel, one_blas_thread
 
 NEGLIGIBLE = 1e-4  # most rows are far from most classes, and skipping them is lost in the batches' noise
 
@@ -48,10 +47,9 @@ class Trainer:
         objective = Objective(model, self.criterion, self.priors, self.learn_transform)
         mean, square = np.zeros((2, len(objective.parameters)))
         weights, batches, step = self.row_weights(codes), min(self.batches, len(X)), 0
-        blas = ThreadpoolController()
         for _ in range(self.epochs):
             loss = 0.0
-            with blas.limit(limits=1, user_api="blas"):  # its idle threads would spin on the kernels' cores
+            with one_blas_thread(X.size):
                 for rows in np.array_split(rng.permutation(len(X)), batches):
                     loss += (
                         objective(X.take(rows, axis=0), codes[rows], weights[rows], NEGLIGIBLE)

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from mixlib.checks import all_or_nothing, check_count, check_rows
 from mixlib.density import columns
 from mixlib.density.mixture import Mixture
-from mixlib.jit import Array
+from mixlib.jit import Array, one_blas_thread
 
 
 class Density(DensityMixin, BaseEstimator):
@@ -29,7 +29,8 @@ class Density(DensityMixin, BaseEstimator):
     def fit_within(self, X: Any, step: Array | None) -> Self:
         """Fit rows from a larger table, such as one class, given that table's `columns.resolution`."""
         X = check_rows(self, X, reset=True)
-        self.mixture_ = self._fit(X, columns.resolution(X) if step is None else step)
+        with one_blas_thread(X.size):
+            self.mixture_ = self._fit(X, columns.resolution(X) if step is None else step)
         return self
 
     def score_samples(self, X: Any) -> Array:

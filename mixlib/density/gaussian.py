@@ -24,7 +24,7 @@ from mixlib.checks import (
 from mixlib.density import columns, em
 from mixlib.density.base import MixtureDensity
 from mixlib.density.mixture import IDENTITY, Mixture, Rows, factorise, inverses, to_components
-from mixlib.jit import Array
+from mixlib.jit import Array, one_blas_thread
 
 START_ROWS = 20_000  # starts compete on at most this many rows, and the winner goes on to all of them
 
@@ -82,7 +82,8 @@ class GaussianMixture(MixtureDensity):
         weights = check_weights(sample_weight, len(X))
         if sample_weight is not None and not weights.all():
             X, weights = X[weights > 0], weights[weights > 0]
-        self.mixture_ = self._fit(X, columns.resolution(X), weights)
+        with one_blas_thread(X.size):
+            self.mixture_ = self._fit(X, columns.resolution(X), weights)
         return self
 
     def _fit(self, X: Array, step: Array, weights: Array | None = None) -> Mixture:

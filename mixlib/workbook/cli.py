@@ -30,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar=("NAME", "VALUE"),
         help="set a parameter, in each chosen notebook that has it",
     )
-    run.add_argument("--jobs", type=int, default=2, metavar="N", help="notebooks to run at once (default: 2)")
+    run.add_argument("--jobs", type=int, default=1, metavar="N", help="notebooks to run at once (default: 1)")
 
     copy = commands.add_parser("copy", help="copy the notebooks out, for editing")
     copy.add_argument("folder", type=Path, metavar="DIR")

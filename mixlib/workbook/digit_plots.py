@@ -105,7 +105,7 @@ def plot_pseudo_probabilities(X: Array, y: Array, models: Mapping[str, Any]) -> 
             ax.plot(X[y == c], np.full(np.sum(y == c), -0.05 - 0.05 * c), "|", color=COLOURS[c], alpha=0.3)
         ax.set(title=name, xlabel="x")
     axes[0].set_ylabel("Pseudo-probability f")
-    axes[0].legend(loc="upper left")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
 
 
