@@ -78,12 +78,12 @@ def split(estimator: Any, X: Array, y: Array, limits: tuple[float, float], seed:
         "MAPIE APS": conformal(p, labels, new, limits[0], "aps"),
         "solver, no margin": solve(model.problem_, p).predict_set(new),
     }
-    records = []
+    problem, truth, records = model.problem_, np.eye(new.shape[1])[y_new], []
     for method, sets in answers.items():
-        outcome = model.problem_.evaluate(sets, y_new)
-        kept, (error, indistinct) = outcome.risks <= np.add(limits, 1e-12), outcome.risks
+        loss, error, indistinct = problem.table @ problem.mass(sets, truth) / len(sets)
+        kept = np.array([error, indistinct]) <= np.add(limits, 1e-12)
         figures = {"both kept": kept.all(), "error kept": kept[0], "error": error, "indistinct": indistinct}
-        records.append({"method": method, **figures, "rejected": outcome.rejected, "loss": outcome.loss})
+        records.append({"method": method, **figures, "rejected": sets.all(axis=1).mean(), "loss": loss})
     return records
 
 

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from timing import Suite, agree
 
 from mixlib import Parzen
-from mixlib.density import columns
+from mixlib.density import columns, holdout
 from mixlib.jit import Array
 from mixlib.workbook.toys import load_toy
 
@@ -41,9 +41,10 @@ def by_sklearn(X: Array) -> Scorer:
 
 
 def choose(peer: Callable[[Array], Scorer], X: Array) -> float:
-    X = columns.distinct_rows(X)[0]
+    X = holdout.distinct_rows(X)[0]
     unit = columns.centre_and_spread(X)[1].mean()
-    folds = [(peer(X[train]), X[test]) for train, test in columns.folds(X, 10, np.random.default_rng(0))]
+    fold = holdout.folds(X, 10, np.random.default_rng(0))
+    folds = [(peer(X[fold != f]), X[fold == f]) for f in range(10)]
 
     def loss(log_h: float) -> float:
         return -sum(score(unit * np.exp(log_h), test).sum() for score, test in folds)

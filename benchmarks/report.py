@@ -62,8 +62,11 @@ def markdown(table: pd.DataFrame) -> str:
             "Note": row.note,
         }
         lines.append(cells)
-    frame = pd.DataFrame(lines).loc[:, lambda cells: (cells != "").any()]
-    rows = [frame.columns, ["---"] * frame.shape[1], *frame.to_numpy()]
+    return grid(pd.DataFrame(lines).loc[:, lambda cells: (cells != "").any()])
+
+
+def grid(frame: pd.DataFrame) -> str:
+    rows = [frame.columns, ["---"] * frame.shape[1], *frame.astype(str).to_numpy()]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
@@ -90,7 +93,7 @@ def main() -> None:
         path.stem: pd.read_csv(path, dtype=TEXT).fillna(dict.fromkeys(TEXT, ""))
         for path in sorted(folder.glob("*.csv"))
     }
-    tables = {name: table for name, table in tables.items() if list(table) == COLUMNS}
+    others = {name: tables.pop(name) for name in list(tables) if list(tables[name]) != COLUMNS}
     if not tables:
         return
     text = "# Benchmarks\n\nWritten by `benchmarks/run`. [Speed](speed.md) gives the methods.\n\n" + machine()
@@ -99,6 +102,7 @@ def main() -> None:
         plot(ratios, out / "ratios.png")
         text += "\n![Each ratio against its target](ratios.png)\n"
     text += "".join(f"\n## {name}\n\n{markdown(table)}" for name, table in tables.items())
+    text += "".join(f"\n## {name}\n\n{grid(table)}" for name, table in others.items())
     (out / "benchmarks.md").write_text(text, encoding="utf-8")
     print(f"The results are in {out / 'benchmarks.md'}")
 

@@ -109,11 +109,14 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
     return X
 
 
-def plain_labels(y: Any) -> Array:
+def _plain_labels(y: Any, n_rows: int) -> Array:
     """Labels as a flat array. Left alone, pandas' nullable integers and booleans would become floats."""
     if isinstance(y, pd.Series) and pd.api.types.infer_dtype(y.astype(object)) in ("integer", "boolean"):
         y = y.tolist()
-    return column_or_1d(y, warn=True)
+    y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(y)} labels.")
+    return y
 
 
 def check_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
@@ -123,14 +126,24 @@ def check_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     missing = np.flatnonzero(np.asarray(pd.isna(np.asarray(y, dtype=object if type(y) is list else None))))
     if len(missing):
         raise ValueError(f"The label of row {missing[0]} is missing (NaN or None).")
-    y = plain_labels(y)
-    if len(y) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but y has {len(y)} labels.")
+    y = _plain_labels(y, n_rows)
     check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"y holds only one class, {classes[0]}. A classifier needs two or more.")
     return classes, codes
+
+
+def label_indices(classes: Array, y: Any, n_rows: int) -> Array:
+    """Each label's index into classes that are already known."""
+    y = _plain_labels(y, n_rows)
+    found = pd.Index(classes).get_indexer(y)
+    if (found < 0).any():
+        row = found.argmin()
+        raise ValueError(
+            f"Row {row} has the label {y.tolist()[row]!r}, which is not among {classes.tolist()}."
+        )
+    return found
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array:

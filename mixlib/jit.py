@@ -30,7 +30,7 @@ PIECE = 2e8  # multiply-adds in a piece of a long job: a few milliseconds
 WORTH_A_THREAD = 3e6  # below this many multiply-adds, waking a thread costs more than it saves
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function` at its first call, and cache it on disk where a folder is writable."""
     # numba would not notice a change in a kernel that this one calls in another file. It names
     # cache files after __qualname__, so that carries a digest of everything within reach.
@@ -38,11 +38,21 @@ def kernel(function: Callable[..., Any]) -> Any:
     callees = sorted(f.py_func.__qualname__ for f in function.__globals__.values() if is_jitted(f))
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, files)) + " ".join(callees).encode())
     function.__qualname__ += "_" + digest.hexdigest()[:8]
-    options: dict[str, Any] = {"nogil": True, "fastmath": FASTMATH, "error_model": "numpy"}
+    options |= {"nogil": True, "fastmath": FASTMATH, "error_model": "numpy"}
     try:
         return numba.njit(function, cache=True, **options)
     except RuntimeError:
         return numba.njit(function, **options)
+
+
+def inner_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` that makes and returns no array. It skips reference counts, which slow small work."""
+    return kernel(function, _nrt=False)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """An `inner_kernel` that becomes part of its caller, so that the vectors it returns stay in registers."""
+    return kernel(function, _nrt=False, forceinline=True)
 
 
 _libraries = cache(ThreadpoolController)

@@ -1,4 +1,4 @@
-"""Slow, obvious versions of the density kernels, which the fast ones must match."""
+"""Slow, obvious versions of the kernels, which the fast ones must match."""
 
 import numpy as np
 from scipy.special import logsumexp
@@ -60,3 +60,18 @@ def clusters(seed=0, n=100, centres=((0, 0), (9, 1), (3, 10))):
     return np.array(centres)[labels] + np.random.default_rng(seed).normal(
         size=(len(labels), len(centres[0]))
     ), labels
+
+
+def outcome(problem, sets, truth, weights=None):
+    """The loss, then each risk, of answers (rows, N) against posteriors (rows, N), from the definitions."""
+    if hasattr(problem, "options"):
+        chosen = (sets[:, None] == problem.options).all(axis=2).argmax(axis=1)
+        costs = [np.asarray(c)[chosen] for c in (problem.loss, *(c.costs for c in problem.constraints))]
+        return np.average((np.array(costs) * truth).sum(axis=2), axis=1, weights=weights)
+    n, size = sets.shape[1], sets.sum(axis=1, keepdims=True)
+    mass = truth * (1 if weights is None else weights[:, None])
+    figures = [np.average(np.where(sets, (size - 1) / (n - 1), 1), weights=mass)]
+    for name, within in zip(problem.names, problem.within, strict=True):
+        cost = sets & (size > 1) & (size < n) if name == "indistinct" else ~sets
+        figures.append(np.average(cost, weights=mass * (within < 0 or np.arange(n) == within)))
+    return np.array(figures)

@@ -2,6 +2,7 @@
 
 import pickle
 
+import naive
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,7 +69,7 @@ def fitted(estimator=None, *limits, data=(X, Y), **settings):
 
 
 def true_risks(model):
-    return model.problem_.evaluate(model.predict_set(NEW_X), truth(NEW_X)).risks
+    return naive.outcome(model.problem_, model.predict_set(NEW_X), truth(NEW_X))[1:]
 
 
 @pytest.mark.parametrize("kind, least, most", [("cv", 70, 99), ("holdout", 70, 99), ("plug-in", 0, 5)])
@@ -96,7 +97,7 @@ def test_holdout_rules_owe_nothing_to_the_test_rows(monkeypatch):
         tried.append([])
         model = fitted(None, 0.05, 0.1, calibration="holdout", max_class_error={0: 0.06}, data=data)
         rows = [450, 450, (data[1][test] == 0).sum()]
-        risks = model.problem_.evaluate(model.predict_set(data[0][test]), data[1][test]).risks
+        risks = naive.outcome(model.problem_, model.predict_set(data[0][test]), np.eye(3)[data[1][test]])[1:]
         assert_allclose(risks, model.rule_.risks)
         assert stats.binom.cdf(np.round(risks * rows), rows, model.problem_.limits).max() <= 0.1
     shared = min(map(len, tried))
@@ -299,3 +300,8 @@ def test_bad_settings_are_named(settings, message):
 @pytest.mark.filterwarnings("ignore:These rows support no rule")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+def test_a_fitted_model_can_change_to_a_problem():
+    model = fitted(None, 0.1).with_limits(max_error=None, problem=class_selective(3, 0.08))
+    assert_array_equal(model.predict_set(NEW_X), fitted(None, 0.08).predict_set(NEW_X))

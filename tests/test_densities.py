@@ -7,7 +7,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 from mixlib import AutoClass, GaussianMixture, GreedyMixture, Parzen, principal_axes
-from mixlib.density import autoclass, columns, em
+from mixlib.density import autoclass, columns, em, holdout, parzen
+from mixlib.density.mixture import Rows
+from mixlib.density.redundancy import Redundancy
 
 KINDS = ["full", "diag", "orthogonal"]
 X, LABELS = naive.clusters()
@@ -110,6 +112,18 @@ def test_parzen_is_exact_in_the_tails_too(bandwidth):
     assert_allclose(Parzen(bandwidth).fit(X).score_samples(queries), expected, rtol=1e-12)
 
 
+def test_parzen_scores_each_row_under_the_other_folds():
+    rng = np.random.default_rng(0)
+    folds, weights = 1.0 * holdout.folds(X, 7, rng), rng.uniform(1, 3, len(X))
+    widths, rows = np.array([0.3, 0.7]), Rows(X, weights, np.zeros(2))
+    windows = (
+        weights * np.exp(-(((X[:, None] - X) / widths) ** 2).sum(axis=2) / 2) * (folds[:, None] != folds)
+    )
+    own = np.resize(folds, rows.weights.shape)
+    found = parzen._held_out_likelihood(rows.strips, rows.weights, own, X, np.log(weights), folds, widths**2)
+    assert found == pytest.approx(weights @ np.log(windows.sum(axis=1)), rel=1e-12)
+
+
 def test_parzen_finds_the_best_held_out_bandwidth():
     rows, widths = X[::3], np.geomspace(0.2, 2, 100)
     others = [np.delete(rows, i, axis=0) for i in range(len(rows))]
@@ -146,6 +160,7 @@ def test_autoclass_takes_the_best_ranked_stable_try():
     assert tries.score.is_monotonic_decreasing
     assert set(autoclass.START_SIZES) <= set(tries.start_size)
     assert found.n_components_ == tries["size"].iloc[0]
+    assert (tries.agreement.value_counts() % 2 == 0).all()  # each checked try, and its fresh start
     assert tries.agreement.iloc[0] < autoclass.STABLE
     assert found.stable_size_ == tries["size"][tries.agreement >= autoclass.STABLE].iloc[0]
     assert autoclass.agreement(np.array([0, 0, 1, 1, 2]), np.array([1, 1, 0, 0, 0])) == 0.8
@@ -158,8 +173,8 @@ def test_columns_know_their_rounding_and_redundancy():
     assert columns.resolution(table)[4] == 2
     assert columns.resolution(table)[:3].max() < 0.01
     table[0] += [1e7, 1e7, 2e7, 0, 0]
-    assert_array_equal(columns.independent(table), [True, True, False, False, True])
-    assert columns.independent(np.random.default_rng(0).normal(size=(4, 9))).all()
+    assert_array_equal(Redundancy(table).kept, [True, True, False, False, True])
+    assert Redundancy(np.random.default_rng(0).normal(size=(4, 9))).kept.all()
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 
 from mixlib import GaussianMixture, MixtureClassifier, Parzen, simd
 from mixlib.density import candidates, em, kernels
@@ -75,22 +76,20 @@ def test_greedy_search_finds_the_naive_best_candidate():
     X, labels = naive.clusters(n=45)
     parent, rng = np.minimum(labels, 1), np.random.default_rng(1)
     parts = naive.m_step(X, np.eye(2)[parent], full=True)
-    fixed = naive.e_step(X, *parts)[0]
+    fixed, shares = naive.e_step(X, *parts)
+    parent = shares.argmax(axis=1)
     draws, found = rng.random((2, 10, 2)), []
     for c in range(2):
         rows = X[parent == c]
         for t, (first, second) in enumerate(draws[c]):
-            u, metric = int(first * len(rows)), [1, 4 if t % 2 else 1]
+            u, metric = int(first * len(rows)), np.linalg.inv(parts[2][c]) if t % 2 else np.eye(2)
             v = (u + 1 + int(second * (len(rows) - 1))) % len(rows)
-            nearer = (rows - rows[u]) ** 2 @ metric < (rows - rows[v]) ** 2 @ metric
+            nearer = np.less(*cdist(rows[[u, v]], rows, "mahalanobis", VI=metric))
             if nearer.sum() > 3:
                 found.append(
                     naive.partial_em(rows, fixed[parent == c], len(X), nearer, len(rows) / len(X) / 2)
                 )
-    precisions = np.tile(np.diag([1.0, 4.0]), (2, 1, 1))
-    _, grown = candidates.insert(
-        X, np.ones(len(X)), fixed, parent, parts, precisions, draws, np.zeros(2), 1e-3, True
-    )
+    _, grown = candidates.insert(X, np.ones(len(X)), parts, draws, np.zeros(2), 1e-3, True)
     _, a, mean, covariance = max(found, key=lambda candidate: candidate[0])
     assert_allclose(grown[0], [*parts[0] * (1 - a), a], rtol=1e-9)
     assert_allclose(grown[1], [*parts[1], *mean], rtol=1e-9)

@@ -3,6 +3,7 @@
 import itertools
 import pickle
 
+import naive
 import numba
 import numpy as np
 import pytest
@@ -90,8 +91,8 @@ def test_ranking_finds_what_listing_every_subset_finds(kind, seed):
     rule = solve(class_selective(n, *limits), p, weights)
     assert rule.lower_bound == pytest.approx(optimum(every, p, weights).fun / 80, abs=1e-7)
     for problem in every, rule.problem:
-        outcome = problem.evaluate(rule.predict_set(p), p, weights)
-        assert_allclose([rule.loss, *rule.risks], [outcome.loss, *outcome.risks], atol=1e-12)
+        outcome = naive.outcome(problem, rule.predict_set(p), p, weights)
+        assert_allclose([rule.loss, *rule.risks], outcome, atol=1e-12)
     assert (rule.risks <= every.limits + 1e-11).all()
 
 
@@ -105,7 +106,7 @@ def test_setting_rows_aside_changes_nothing(kind):
         assert rule.lower_bound == pytest.approx(best.fun / 3500, abs=1e-9)
         assert_allclose(rule.multipliers, -best.ineqlin.marginals, atol=1e-5)
         assert 0 <= rule.loss - rule.lower_bound < 10 / 3500
-        assert_allclose(problem.evaluate(rule.predict_set(p), p, weights).risks, rule.risks, atol=1e-12)
+        assert_allclose(naive.outcome(problem, rule.predict_set(p), p, weights)[1:], rule.risks, atol=1e-12)
 
 
 def test_a_tie_among_many_rows_is_split_and_the_split_carries_over():
@@ -115,7 +116,7 @@ def test_a_tie_among_many_rows_is_split_and_the_split_carries_over():
     assert rule.multipliers[1] == pytest.approx(0.5)  # where a pair costs what rejection does
     assert 0.1499 < rule.risks[1] <= 0.15 + 1e-12
     assert rule.loss - rule.lower_bound < 3e-4
-    assert_allclose(rule.problem.evaluate(rule.predict_set(fresh), fresh).risks, rule.risks, atol=0.006)
+    assert_allclose(naive.outcome(rule.problem, rule.predict_set(fresh), fresh)[1:], rule.risks, atol=0.006)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -215,12 +216,6 @@ def test_limits_that_only_a_random_rule_keeps_are_refused():
     assert sorted(caught.value.nearest_limits) == [0.5, 1]
 
 
-def test_evaluate_by_hand():
-    sets = np.array([[1, 0, 0], [1, 0, 0], [1, 1, 0], [1, 1, 0], [1, 1, 1]], bool)
-    outcome = class_selective(3, 1, 1, {1: 1}).evaluate(sets, [0, 1, 1, 2, 2])
-    assert_allclose([outcome.loss, outcome.rejected, *outcome.risks], [3.5 / 5, 0.2, 0.4, 0.2, 0.5])
-
-
 EYE = np.eye(2)
 
 
@@ -243,8 +238,6 @@ EYE = np.eye(2)
         (lambda: DecisionProblem([[0.5, 1]], [[0, 1]]), "booleans"),
         (lambda: DecisionProblem(EYE, [[0, 1]]), "loss must have shape"),
         (lambda: DecisionProblem(EYE, EYE, [Constraint("cost", EYE + np.inf, 1)]), "'cost' must be finite"),
-        (lambda: DecisionProblem(EYE, EYE).evaluate([[True, True]], [0]), "not one of the options"),
-        (lambda: class_selective(2).evaluate([[True, True]], [2]), "class indices"),
     ],
 )
 def test_bad_input_is_named(call, message):

@@ -18,6 +18,7 @@ from mixlib.checks import (
     check_count,
     check_labels,
     check_rows,
+    label_indices,
     require_memory,
 )
 from mixlib.classify import selection, validation
@@ -26,6 +27,7 @@ from mixlib.classify.model import Model, bayes_model, log_densities, pseudo_prob
 from mixlib.classify.train import Trainer
 from mixlib.density import columns
 from mixlib.density.base import Density
+from mixlib.density.redundancy import Redundancy
 from mixlib.jit import Array, by_rows
 
 
@@ -78,8 +80,8 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
             require_memory(
                 800 * len(self.classes_) * X.shape[1] ** 2, "Choosing full covariances for these columns"
             )
-        self.redundancy_ = columns.Redundancy(X)
-        self.columns_, X = self.redundancy_.kept, self.redundancy_.reduce(X)
+        self.redundancy_ = Redundancy(X)
+        X = self.redundancy_.reduce(X)
         held_out = None if X_val is None and y_val is None else self.labelled_rows(X_val, y_val)
         rng, step = np.random.default_rng(self.random_state), columns.resolution(X)
         recipe = None
@@ -175,10 +177,8 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
 
     def labelled_rows(self, X: Any, y: Any) -> tuple[Array, Array]:
         """Further rows in the columns that the densities use, and their labels as indices into `classes_`."""
-        X, codes = self._rows(X), pd.Index(self.classes_).get_indexer(np.ravel(y))
-        if len(codes) != len(X) or codes.min() < 0:
-            raise ValueError("y_val must hold one label for each row of X_val, each among those fitted.")
-        return X, codes
+        X = self._rows(X)
+        return X, label_indices(self.classes_, y, len(X))
 
     def _fit_each(self, X: Array, codes: Array, step: Array, seed: int) -> list[Any]:
         densities = []
@@ -238,6 +238,10 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
             density = copy(self.model_.densities[c]).set_params(random_state=int(rng.integers(2**31)))
             X[codes == c] = density.sample(np.sum(codes == c))[0]
         return self.redundancy_.restore(X), self.classes_[codes]
+
+    @property
+    def columns_(self) -> Array:
+        return self.redundancy_.kept
 
     @property
     def densities_(self) -> dict[Any, Any]:

@@ -144,10 +144,10 @@ class Objective:
         def forward(first: int, last: int) -> None:
             for c in range(first, last):
                 k, a = self.spans[c], self._transform(c)
-                means[k] += (
-                    a @ self.shifts[c] if a.size else self.shifts[c]
-                )  # the batch has one centre for all
-                kernels.forward(batch, a, offsets[k], means[k], factors[k], Z[c], shares[c], log_density[c])
+                if not a.size:
+                    means[k] += self.shifts[c]  # the batch has one centre for all
+                terms = self.shifts[c], a, offsets[k], means[k], factors[k]
+                kernels.forward(batch, *terms, Z[c], shares[c], log_density[c])
 
         cost = n * (2 * factors.size + sum(a.size for a in self.transforms))
         run_in_pieces(forward, n_classes, cost)

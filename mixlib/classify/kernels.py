@@ -10,6 +10,7 @@ from mixlib.simd import LANES, load, repeat, store
 @kernel
 def forward(
     batch: Array,
+    centre: Array,
     transform: Array,
     offsets: Array,
     means: Array,
@@ -19,24 +20,24 @@ def forward(
     log_density: Array,
 ) -> None:
     """Fill in the transformed strips Z (`batch` itself, if no transform), `shares` and `log_density`."""
-    scratch, ones = new_strips(2, Z.shape[1]), np.ones((1, LANES))
+    ones = np.ones((1, LANES))
     for s in range(len(batch)):
         if len(transform):
-            multiply(transform, batch[s], Z[s], len(transform) < 0)
-        log_joint(Z[s : s + 1], offsets, means, factors, scratch, shares[s : s + 1])
+            multiply(transform, batch[s], centre, Z[s])
+        log_joint(Z[s : s + 1], offsets, means, factors, shares[s : s + 1])
         normalise(shares[s : s + 1], ones, log_density[s : s + 1])
 
 
 @kernel
 def _gather(strips: Array, rows: Array, out: Array) -> None:
-    """Copy the given rows of `strips` into the lanes of `out`, then zeros."""
-    d, source, target = strips.shape[1], strips.reshape(-1), out.reshape(-1)
-    for j in range(d):
-        store(out, (len(out) - 1, j, 0), 0.0)
-    for i in range(len(rows)):
-        a, b = rows[i] // LANES * d * LANES + rows[i] % LANES, i // LANES * d * LANES + i % LANES
-        for j in range(0, d * LANES, LANES):
-            target[np.uint64(b + j)] = source[np.uint64(a + j)]
+    """Copy LANES of the given rows of `strips` into each strip of `out`."""
+    d, source, starts = strips.shape[1], strips.reshape(-1), np.empty(LANES, np.uint64)
+    for s in range(len(out)):
+        for i in range(LANES):
+            starts[i] = rows[s, i] // LANES * d * LANES + rows[s, i] % LANES
+        for j in range(np.uint64(d)):
+            for i in range(LANES):
+                out[s, j, i] = source[starts[i] + j * np.uint64(LANES)]
 
 
 @kernel
@@ -58,20 +59,22 @@ def backward(
     the sum of (the derivative with respect to z) (x - centre)', for diagonal components.
     """
     k, d = means.shape
-    rows, n = np.empty(len(weights), np.int64), 0
+    rows, kept, n = np.zeros((len(Z), LANES), np.int64), np.zeros((len(Z), LANES)), 0
     for i in range(len(weights)):
-        rows[n] = i
-        n += abs(weights[i]) > least
+        if abs(weights[i]) > least:
+            rows.flat[n], kept.flat[n] = i, weights[i]
+            n += 1
+    rows = rows[: -(-n // LANES)]
     buffers = new_strips(BLOCK, d), new_strips(BLOCK, d), new_strips(BLOCK, k)
-    for start in range(0, n, BLOCK * LANES):
-        block = rows[start : min(n, start + BLOCK * LANES)]
-        used = -(-len(block) // LANES)
+    for start in range(0, len(rows), BLOCK):
+        block = rows[start : start + BLOCK]
+        used = len(block)
         z, scratch, weighted = buffers[0][:used], buffers[1][:used], buffers[2][:used]
         _gather(Z, block, z)
         _gather(shares, block, weighted)
-        for i in range(len(block)):
+        for s in range(used):
             for c in range(k):
-                weighted[i // LANES, c, i % LANES] *= weights[block[i]]
+                store(weighted, (s, c, 0), load(weighted, (s, c, 0)) * load(kept, (start + s, 0)))
         accumulate(z, weighted, means, scratch, moments)
         if len(by_transform):
             for s in range(used):

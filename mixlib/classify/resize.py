@@ -17,7 +17,7 @@ from mixlib.checks import check_choice, check_count
 from mixlib.classify.classifier import MixtureClassifier
 from mixlib.classify.criteria import MMP
 from mixlib.classify.model import Model, with_mixture
-from mixlib.density.columns import lead
+from mixlib.density.holdout import lead
 from mixlib.density.mixture import Mixture
 from mixlib.jit import Array
 

@@ -20,24 +20,13 @@ from tqdm import tqdm
 
 from mixlib.classify import validation
 from mixlib.classify.model import log_densities, with_mixture
-from mixlib.density import GaussianMixture, columns
+from mixlib.density import GaussianMixture, columns, holdout
 from mixlib.jit import Array
 
 SIZES = (1, 2, 3, 5, 8, 13, 20, 32)
 POOLING = (0.002, 0.02, 0.1, 0.4, 2.0, 100.0)  # v over the mean size of a class
-DIAGONAL = (
-    -1.0,
-    -0.5,
-    -0.2,
-    -0.05,
-    -0.01,
-    0.0,
-    0.003,
-    0.02,
-    0.08,
-    0.25,
-    0.5,
-)  # g; negative for M's own diagonal
+# g, negative for M's own diagonal
+DIAGONAL = (-1.0, -0.5, -0.2, -0.05, -0.01, 0.0, 0.003, 0.02, 0.08, 0.25, 0.5)
 ROWS_PER_COMPONENT = 8
 MOST_WORK = 1e10  # rows x components x columns^2, which bounds the time of an EM iteration
 
@@ -53,7 +42,7 @@ class Table:
     def __init__(self, X: Array, codes: Array, step: Array, seed: int) -> None:
         self.step, self.seed, self.blur = step, seed, columns.rounding_variance(step)
         self.classes = [X[codes == c] for c in range(codes.max() + 1)]
-        self.counts = np.array([len(columns.row_groups(rows)[0]) for rows in self.classes])
+        self.counts = np.array([len(holdout.row_groups(rows)[0]) for rows in self.classes])
         self.fits: dict[tuple[int, int], GaussianMixture] = {}
         # Each class's tame rows only: one wild row would swamp the covariance that all classes share.
         tame = [rows[columns.tame(rows)] for rows in self.classes]
@@ -187,6 +176,6 @@ def _likeliest(trials: list[_Trial], own: Array, c: int) -> _Trial:
     """The smallest size that no larger one clearly beats on the class's own rows."""
     best = trials[0]
     for trial in trials[1:] if own.sum() > 1 else ():
-        if columns.lead(-trial.log_density[own, c], -best.log_density[own, c]) > 2:
+        if holdout.lead(-trial.log_density[own, c], -best.log_density[own, c]) > 2:
             best = trial
     return best

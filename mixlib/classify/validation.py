@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from mixlib.classify.model import softmax
-from mixlib.density.columns import lead, row_groups
+from mixlib.density.holdout import lead, row_groups
 from mixlib.jit import Array
 
 FOLDS = 5

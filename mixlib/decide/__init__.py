@@ -1,7 +1,7 @@
 """From posteriors to answers that respect limits. An answer is a set of classes."""
 
 from mixlib.decide.constrained import ConstrainedClassifier
-from mixlib.decide.problem import Constraint, DecisionProblem, Outcome, Problem, class_selective
+from mixlib.decide.problem import Constraint, DecisionProblem, Problem, class_selective
 from mixlib.decide.solver import InfeasibleError, Rule, solve
 
 __all__ = [
@@ -9,7 +9,6 @@ __all__ = [
     "Constraint",
     "DecisionProblem",
     "InfeasibleError",
-    "Outcome",
     "Problem",
     "Rule",
     "class_selective",

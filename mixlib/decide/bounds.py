@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 from scipy.stats import binom
 
-from mixlib.decide.problem import Problem
+from mixlib.decide.problem import ClassSelective, Problem
 from mixlib.jit import Array
 
 
@@ -48,11 +48,19 @@ class Bounds:
         return self.least + self.span * np.where(k > 0, betaincinv(k, n - k + 1, doubt / self.tail), 0)
 
 
-def require_rows(problem: Problem, limits: Array, n: Array, confidence: float, together: bool) -> None:
-    """Refuse limits that `n` rows each could not support even without one mistake.
+def barred(problem: Problem) -> Array:
+    """Which limits are kept by ruling options out: at a price of 1, an indistinct set is never cheapest."""
+    indistinct = np.array([name == "indistinct" for name in problem.names], bool)
+    return indistinct & (problem.limits == 0) & isinstance(problem, ClassSelective)
 
-    With `together`, the limits share the doubt, 1 - confidence; without, each may use all of it.
+
+def require_rows(problem: Problem, labels: Array, confidence: float, proved: bool) -> None:
+    """Refuse limits that rows with these labels could not support even without one mistake.
+
+    If `proved`, each limit may use all of the doubt, 1 - confidence. If not, they share it.
     """
+    n = problem.shares(np.bincount(labels, minlength=problem.n_classes))
+    limits, together = problem.limits + barred(problem), not proved
     bounds, doubt = Bounds(problem.table[1:]), 1 - confidence
     least = bounds.doubt(limits, n, 0)
     if (least.sum() if together else least.max(initial=0)) <= doubt:

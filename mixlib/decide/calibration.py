@@ -23,9 +23,9 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from mixlib.decide.bounds import Bounds, require_rows
+from mixlib.decide.bounds import Bounds, barred, require_rows
 from mixlib.decide.dual import FEW, Dual, Rows, off_kink
-from mixlib.decide.problem import ClassSelective, Problem
+from mixlib.decide.problem import Problem
 from mixlib.decide.solver import Rule, keep_or_refuse
 from mixlib.jit import Array, by_rows
 
@@ -80,18 +80,6 @@ class Labelled:
     far: Array  # which rows get no decision whatever their posteriors
 
 
-def barred(problem: Problem) -> Array:
-    """Which limits are kept by ruling options out: at a price of 1, an indistinct set is never cheapest."""
-    indistinct = np.array([name == "indistinct" for name in problem.names], bool)
-    return indistinct & (problem.limits == 0) & isinstance(problem, ClassSelective)
-
-
-def check_rows(problem: Problem, labels: Array, confidence: float, proved: bool) -> None:
-    """Refuse limits that test rows with these labels can't support."""
-    n = problem.shares(np.bincount(labels, minlength=problem.n_classes))
-    require_rows(problem, problem.limits + barred(problem), n, confidence, together=not proved)
-
-
 def calibrate(
     problem: Problem, design: Labelled, test: Labelled, confidence: float, proved: bool
 ) -> Rule | None:
@@ -100,7 +88,7 @@ def calibrate(
     If `proved`, `test` holds rows that nothing has seen. If not, it holds the design rows again, as the
     estimator that will answer sees them: it was refitted on them, so they can only veto a rule.
     """
-    check_rows(problem, test.labels, confidence, proved)
+    require_rows(problem, test.labels, confidence, proved)
     designer = _Judge(problem, design)
     judge = designer if test is design else _Judge(problem, test)
 

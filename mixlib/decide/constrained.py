@@ -2,24 +2,22 @@
 
 from collections.abc import Iterable, Mapping
 from copy import copy
-from functools import reduce
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
-from mixlib.checks import all_or_nothing, check_choice, check_count, check_labels, plain_labels
+from mixlib.checks import all_or_nothing, check_choice, check_count, check_labels, label_indices
 from mixlib.classify import MixtureClassifier
-from mixlib.decide.bounds import Bounds
-from mixlib.decide.calibration import Labelled, Recalibration, calibrate, check_rows
-from mixlib.decide.problem import Problem, check_posteriors, class_selective
+from mixlib.decide.bounds import Bounds, require_rows
+from mixlib.decide.calibration import Labelled, Recalibration, calibrate
+from mixlib.decide.posteriors import innermost, least_density, out_of_fold, read
+from mixlib.decide.problem import Problem, class_selective
 from mixlib.decide.solver import Rule, solve
 from mixlib.jit import Array
 
@@ -86,7 +84,7 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         classes, labels = check_labels(y, n_rows)
         if frozen:
             known = np.sort(estimator.classes_)
-            classes, labels = known, _indices(known, classes[labels])
+            classes, labels = known, label_indices(known, y, n_rows)
         problem = self._problem(classes)
 
         # `first` rows fit the estimator, unless it is frozen, and design the rules. `test` rows judge them.
@@ -95,7 +93,7 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         if proved:  # not stratified: the proof needs test rows that are independent of the others
             first, test = np.split(rng.permutation(n_rows), [max(n_rows // (5 if frozen else 2), 1)])
         if self.calibration != "plug-in":
-            check_rows(problem, labels[test], self.confidence, proved)
+            require_rows(problem, labels[test], self.confidence, proved)
         try:
             self._learn(estimator, X, classes, labels, (first, test), rng)
         except ValueError:
@@ -114,16 +112,16 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         fitted = estimator if frozen else clone(estimator).fit(X_first, y[first])
 
         if self.calibration == "plug-in":
-            inner, X_inner = _innermost(fitted, X)
+            inner, X_inner = innermost(fitted, X)
             draws = hasattr(inner, "sample") and hasattr(inner, "class_log_density")
-            posteriors, density = _read(inner, inner.sample(DRAWS)[0] if draws else X_inner, classes)
-            far_below, recalibration = _far_below(density), None
+            posteriors, density = read(inner, inner.sample(DRAWS)[0] if draws else X_inner, classes)
+            far_below, recalibration = least_density(density), None
             design = tested = Labelled(posteriors, labels[:0], labels[:0])
         else:
-            own = _read(fitted, X_first, classes)
-            unseen = own if frozen else _out_of_fold(estimator, X_first, y[first], classes, self.cv, rng)
-            judged = _read(fitted, _safe_indexing(X, test), classes) if proved else own
-            far_below = min(_far_below(own[1]), _far_below(unseen[1]))
+            own = read(fitted, X_first, classes)
+            unseen = own if frozen else out_of_fold(estimator, X_first, y[first], classes, self.cv, rng)
+            judged = read(fitted, _safe_indexing(X, test), classes) if proved else own
+            far_below = min(least_density(own[1]), least_density(unseen[1]))
             recalibration = Recalibration.fit(unseen[0], labels[first])
             design = tested = Labelled(recalibration(unseen[0]), labels[first], unseen[1] < far_below)
             if judged is not unseen:
@@ -142,7 +140,7 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         for name in limits:
             check_choice(name, "What with_limits changes", LIMITS)
         changed = copy(self).set_params(**limits)
-        if "max_error" in limits and changed.problem is not None:
+        if limits.get("max_error") is not None and changed.problem is not None:
             raise ValueError("This model's limits are in its problem: pass problem=problem.with_limits(...).")
         return changed._solve(changed._problem(self.classes_))
 
@@ -227,7 +225,7 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         """Recalibrated posteriors, and which rows are far from every class."""
         if "rule_" not in vars(self):
             check_is_fitted(self, "rule_")
-        posteriors, density = _read(self.estimator_, X, self.classes_)
+        posteriors, density = read(self.estimator_, X, self.classes_)
         if self.recalibration_:
             posteriors = self.recalibration_(posteriors)
         return posteriors, density < self.far_below_
@@ -242,9 +240,7 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         return answers
 
     def _report(self, answers: Array, y: Any) -> pd.DataFrame:
-        problem, labels = self.problem_, _indices(self.classes_, plain_labels(y))
-        if len(labels) != len(answers):
-            raise ValueError(f"X has {len(answers)} rows, but y has {len(labels)} labels.")
+        problem, labels = self.problem_, label_indices(self.classes_, y, len(answers))
         truth = 1.0 * (labels[:, None] == np.arange(problem.n_classes))
         loss, *risks = problem.table @ problem.mass(answers, truth)
         totals = np.array([*risks, problem.as_sets(answers).all(axis=1).sum(), loss])
@@ -261,67 +257,3 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
             "rows": n,
         }
         return pd.DataFrame(columns, index=[*problem.names, "rejected", "loss"])
-
-
-def _indices(classes: Array, y: Array) -> Array:
-    found = pd.Index(classes).get_indexer(y)
-    if (found < 0).any():
-        row = found.argmin()
-        raise ValueError(
-            f"Row {row} has the label {y.tolist()[row]!r}, which is not among {classes.tolist()}."
-        )
-    return found
-
-
-def _innermost(estimator: Any, X: Any) -> tuple[Any, Any]:
-    """The classifier inside frozen estimators, searches and pipelines, and `X` as it reaches it."""
-    if isinstance(estimator, FrozenEstimator):
-        return _innermost(estimator.estimator, X)
-    if isinstance(estimator, Pipeline):
-        return _innermost(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
-    if hasattr(estimator, "best_estimator_"):
-        return _innermost(estimator.best_estimator_, X)
-    return estimator, X
-
-
-def _read(estimator: Any, X: Any, classes: Array) -> tuple[Array, Array]:
-    """Posteriors with a column for each of `classes`, and each row's best class log-density (or 0)."""
-    estimator, X = _innermost(estimator, X)
-    logs = estimator.class_log_density(X) if hasattr(estimator, "class_log_density") else None
-    if logs is not None and hasattr(estimator, "proba_from_log_density"):
-        known = estimator.proba_from_log_density(logs)
-    else:
-        known = check_posteriors(estimator.predict_proba(X), len(estimator.classes_))
-    posteriors = np.ascontiguousarray(known)
-    if not np.array_equal(estimator.classes_, classes):  # a fold can lack a rare class
-        posteriors = np.zeros((len(known), len(classes)))
-        posteriors[:, _indices(classes, np.asarray(estimator.classes_))] = known
-    return posteriors, np.zeros(len(known)) if logs is None else reduce(np.maximum, logs.T)
-
-
-def _out_of_fold(estimator: Any, X: Any, y: Array, classes: Array, cv: int, rng: Any) -> tuple[Array, ...]:
-    """`_read` for every row, by a copy of the estimator that was fitted without it."""
-    shuffled = rng.permutation(len(y))
-    dealt = shuffled[np.argsort(y[shuffled], kind="stable")]  # stratified, however small a class is
-    folds = [dealt[i::cv] for i in range(min(cv, len(y)))]
-    parts = Parallel()(delayed(_one_fold)(estimator, X, y, fold, classes) for fold in folds)
-    back = np.argsort(np.concatenate(folds))
-    return tuple(np.concatenate(part)[back] for part in zip(*parts, strict=True))
-
-
-def _one_fold(estimator: Any, X: Any, y: Array, fold: Array, classes: Array) -> tuple[Array, Array]:
-    rest = np.delete(np.arange(len(y)), fold)
-    if (y[rest] == y[rest[0]]).all():
-        raise ValueError(
-            f"Too few rows are outside the class {y.tolist()[rest[0]]!r} to hold any of them out."
-        )
-    return _read(clone(estimator).fit(_safe_indexing(X, rest), y[rest]), _safe_indexing(X, fold), classes)
-
-
-def _far_below(density: Array) -> float:
-    """The log-density under which a row is far: the first percentile, less its gap to the median, less 4.
-
-    For one Gaussian in the plane that is five standard deviations out. A few wild rows don't move it.
-    """
-    low, median = np.quantile(density, [0.01, 0.5], method="higher")
-    return float(low - (median - low) - 4)

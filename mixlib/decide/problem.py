@@ -8,7 +8,6 @@ that is, for each way in which an answer can turn out.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass
 from functools import cache
 from numbers import Real
@@ -17,7 +16,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixlib.checks import check_count, check_weights, require_memory
+from mixlib.checks import check_count, require_memory
 from mixlib.decide.choose import choose_listed, choose_ranked
 from mixlib.jit import Array, in_pieces
 
@@ -29,15 +28,6 @@ class Constraint:
     name: str
     costs: ArrayLike
     limit: float
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """The mean loss of some answers, their risks in the order of the constraints, and the share rejected."""
-
-    loss: float
-    risks: Array
-    rejected: float
 
 
 class Problem(ABC):
@@ -63,6 +53,10 @@ class Problem(ABC):
     def mass(self, answers: Array, weighted: Array) -> Array:
         """The weight in each cell, given the weight (rows, N) of each row under each class."""
 
+    @abstractmethod
+    def with_limits(self, limits: ArrayLike) -> Self:
+        """The same problem under other limits, given in the order of the constraints."""
+
     def choose(
         self, posteriors: Array, cost: Array, slope: Array, *scoring: Array, sets: Array | None = None
     ) -> tuple[Array, Array]:
@@ -80,32 +74,9 @@ class Problem(ABC):
         first, *others = in_pieces(work, len(posteriors), 30 * len(posteriors) * len(cost))
         return codes, sum(others, first)
 
-    def evaluate(self, sets: ArrayLike, truth: ArrayLike, sample_weight: ArrayLike | None = None) -> Outcome:
-        """The loss and risks of answers, bool (rows, N), against posteriors (rows, N) or class indices."""
-        truth = np.asarray(truth)
-        if truth.ndim == 1:
-            if truth.dtype.kind not in "iu" or not np.isin(truth, range(self.n_classes)).all():
-                raise ValueError(f"Labels must be class indices, from 0 to {self.n_classes - 1}.")
-            truth = truth[:, None] == np.arange(self.n_classes)
-        truth, sets = check_posteriors(truth, self.n_classes), np.asarray(sets)
-        if sets.dtype != bool or sets.shape != truth.shape:
-            raise ValueError(f"sets must be bool of shape {truth.shape}, not {sets.dtype} {sets.shape}.")
-        weights = check_weights(sample_weight, len(truth))
-        weights /= weights.sum()
-        totals = self.table @ self.mass(sets, truth * weights[:, None])
-        with np.errstate(invalid="ignore"):  # the risk within a class that has no rows is NaN
-            risks = totals[1:] / self.shares(weights @ truth)
-        return Outcome(float(totals[0]), risks, float(weights @ sets.all(axis=1)))
-
     def shares(self, priors: Array) -> Array:
         """For each constraint, the part of all rows that its risk is measured on."""
         return np.where(self.within < 0, priors.sum(), priors[self.within])
-
-    def with_limits(self, limits: ArrayLike) -> Self:
-        """The same problem under other limits, given in the order of the constraints."""
-        changed = copy(self)
-        changed.limits = _finite(limits, (len(self.names),), "limits")
-        return changed
 
     def _define(self, n_classes: int, names: Sequence[str], limits: ArrayLike, table: ArrayLike) -> None:
         self.n_classes, self.names, self.table = n_classes, tuple(names), np.array(table)
@@ -137,7 +108,7 @@ class DecisionProblem(Problem):
         self.no_decision = everything[:1] if len(everything) else None
 
     def with_limits(self, limits: ArrayLike) -> Self:
-        pairs = zip(self.constraints, super().with_limits(limits).limits, strict=True)
+        pairs = zip(self.constraints, _finite(limits, self.limits.shape, "limits"), strict=True)
         return type(self)(self.options, self.loss, [Constraint(c.name, c.costs, x) for c, x in pairs])
 
     def answer(self, posteriors: Array, cost: Array, slope: Array) -> Array:
@@ -148,13 +119,6 @@ class DecisionProblem(Problem):
         return self.options[answers]
 
     def mass(self, answers: Array, weighted: Array) -> Array:
-        if answers.ndim == 2:
-            index = {option.tobytes(): i for i, option in enumerate(self.options)}
-            if len(index) < len(self.options):
-                raise ValueError("Two options name the same set, so a set doesn't tell which was chosen.")
-            answers = np.array([index.get(row.tobytes(), -1) for row in answers], np.intp)
-            if (answers < 0).any():
-                raise ValueError(f"The set in row {answers.argmin()} is not one of the options.")
         by_class = [np.bincount(answers, column, len(self.options)) for column in weighted.T]
         return np.column_stack(by_class).ravel()
 
@@ -180,7 +144,7 @@ class ClassSelective(Problem):
         self.no_decision = np.ones((1, n_classes), bool)
 
     def with_limits(self, limits: ArrayLike) -> Self:
-        values = super().with_limits(limits).limits.tolist()
+        values = _finite(limits, self.limits.shape, "limits").tolist()
         return type(self)(self.n_classes, list(zip(self.names, values, self.within, strict=True)))
 
     def answer(self, posteriors: Array, cost: Array, slope: Array) -> Array:

@@ -10,7 +10,7 @@ of the model `single_normal_cn` in NASA's AutoClass C 3.3.6, whose score this on
 
 Chen et al. pick a size "by rank and clustering stability", and define neither. Here a try is stable
 if a fresh start of its size puts at least STABLE of the rows in the same clusters, and the stable
-size is that of the best-ranked stable try.
+size is that of the best-ranked stable try. Those fresh starts are then ranked with the other tries.
 """
 
 import math
@@ -24,9 +24,10 @@ from scipy.special import gammaln
 from tqdm import tqdm
 
 from mixlib.checks import check_amount, check_count, check_per_column, require_memory
-from mixlib.density import columns, em
+from mixlib.density import columns, em, holdout
 from mixlib.density.base import MixtureDensity
 from mixlib.density.mixture import IDENTITY, Mixture, Rows, factorise
+from mixlib.density.redundancy import Redundancy
 from mixlib.jit import Array
 
 START_SIZES = (2, 3, 5, 7, 10, 15, 25)
@@ -40,6 +41,7 @@ class Try(NamedTuple):
     mixture: Mixture
     score: float
     trace: Array  # the log-likelihood in each cycle
+    agreement: float = math.nan  # with another try of its size
 
 
 @dataclass
@@ -119,7 +121,7 @@ def agreement(first: Array, second: Array) -> float:
 
 
 class AutoClass(MixtureDensity):
-    """The best-scoring diagonal mixture of `n_tries` tries, or one Gaussian if that scores higher.
+    """The best-scoring diagonal mixture among `n_tries` tries, those that test stability, and one Gaussian.
 
     `error` is the error of measurement: a number, one for each column, or "auto" for a hundredth of
     each column's spread or a tenth of its rounding step, whichever is more.
@@ -151,8 +153,8 @@ class AutoClass(MixtureDensity):
         n_tries, max_iter = check_count(self.n_tries, "n_tries"), check_count(self.max_iter, "max_iter")
         tol, rng = check_amount(self.tol, "tol"), np.random.default_rng(self.random_state)
         require_memory(8 * max_iter * (n_tries + 1), f"{n_tries:,} tries of {max_iter:,} cycles")
-        kept = columns.independent(X)
-        points, weights = columns.distinct_rows(np.ascontiguousarray(X[:, kept]))
+        kept = Redundancy(X).kept
+        points, weights = holdout.distinct_rows(np.ascontiguousarray(X[:, kept]))
         tame = columns.tame(points)
         if 0 < (~tame).sum() < LEAST_ROWS:  # too few for a component of their own, they would wreck another
             points, weights = points[tame], weights[tame]
@@ -173,26 +175,34 @@ class AutoClass(MixtureDensity):
         tries = [climb(1)]
         for i in tqdm(range(n_tries), desc="AutoClass", unit=" tries", disable=not self.verbose):
             tries.append(climb(START_SIZES[i] if i < len(START_SIZES) else _next_size(tries, rng)))
-            tries.sort(key=lambda found: -round(found.score, 4))
+            tries.sort(key=_rank)
 
-        sizes, agreements = [len(found.mixture.weights) for found in tries], np.full(len(tries), np.nan)
-        for rank, found in enumerate(tries):  # it ends, at the latest, with the single Gaussian
-            agreements[rank] = agreement(clusters(found), clusters(climb(sizes[rank])))
-            if agreements[rank] >= STABLE:
+        for rank, found in enumerate(tries.copy()):  # it ends, at the latest, with the single Gaussian
+            self.stable_size_ = len(found.mixture.weights)
+            fresh = climb(self.stable_size_)
+            share = agreement(clusters(found), clusters(fresh))
+            tries[rank] = found._replace(agreement=share)
+            tries.append(fresh._replace(agreement=share))
+            if share >= STABLE:
                 break
-        self.stable_size_, self.score_ = sizes[rank], tries[0].score
+        tries.sort(key=_rank)
+        self.score_ = tries[0].score
         self.traces_, self.n_iter_ = [found.trace for found in tries], len(tries[0].trace)
         self.tries_ = pd.DataFrame(
             {
                 "start_size": [found.start_size for found in tries],
-                "size": sizes,
+                "size": [len(found.mixture.weights) for found in tries],
                 "cycles": [len(found.trace) for found in tries],
                 "score": [found.score for found in tries],
-                "agreement": agreements,
+                "agreement": [found.agreement for found in tries],
             },
             index=pd.RangeIndex(1, len(tries) + 1, name="rank"),
         )
         return em.widen(tries[0].mixture, X, kept, columns.rounding_variance(step), full=False)
+
+
+def _rank(found: Try) -> float:
+    return -round(found.score, 4)  # rounding noise breaks no tie
 
 
 def _next_size(ranked: list[Try], rng: np.random.Generator) -> int:

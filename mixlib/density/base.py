@@ -26,11 +26,11 @@ class Density(DensityMixin, BaseEstimator):
         return self.fit_within(X, None)
 
     @all_or_nothing
-    def fit_within(self, X: Any, step: Array | None) -> Self:
+    def fit_within(self, X: Any, step: Array | None, **options: Any) -> Self:
         """Fit rows from a larger table, such as one class, given that table's `columns.resolution`."""
         X = check_rows(self, X, reset=True)
         with one_blas_thread(X.size):
-            self.mixture_ = self._fit(X, columns.resolution(X) if step is None else step)
+            self.mixture_ = self._fit(X, columns.resolution(X) if step is None else step, **options)
         return self
 
     def score_samples(self, X: Any) -> Array:

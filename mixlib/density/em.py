@@ -9,7 +9,7 @@ with b added to each diagonal. So the floor never makes an iteration lower the o
 b at the variance of rounding, a spike on one level of a rounded column gains nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from sklearn.cluster import kmeans_plusplus
 
 from mixlib.density import kernels
 from mixlib.density.mixture import Mixture, Rows, factorise
-from mixlib.jit import PIECE, WORTH_A_THREAD, Array, kernel
+from mixlib.jit import PIECE, WORTH_A_THREAD, Array, inner_kernel, kernel
 
 Parts = tuple[Array, Array, Array]  # weights, means and covariances
 
@@ -28,7 +28,7 @@ class Run(NamedTuple):
     converged: bool
 
 
-@kernel
+@inner_kernel
 def maximise(
     moments: Array, weight: float, blur: Array, weights: Array, means: Array, covariances: Array
 ) -> None:
@@ -47,7 +47,7 @@ def maximise(
             covariances[c, row, i] = max(moments[c, 2 + row, i] * scale - shift * shift, 0.0) + blur[i]
 
 
-@kernel
+@inner_kernel
 def smooth(moments: Array, weights: Array, factors: Array, rows: float) -> None:
     """Give each component the scatter of `rows` more rows, as narrow as the mixture's typical component."""
     k, r, d = factors.shape
@@ -62,7 +62,7 @@ def smooth(moments: Array, weights: Array, factors: Array, rows: float) -> None:
             moments[c, 2 + min(j, r - 1), j] += rows * np.exp(-log_precision)
 
 
-@kernel
+@inner_kernel
 def has_converged(trace: Array, tol: float) -> bool:
     """Whether the gain still to come, as a geometric series, has been under `tol` five times in a row.
 
@@ -115,8 +115,8 @@ def run(
 ) -> Run:
     """EM from `start`: weights, means and covariances. `progress` is told of finished iterations."""
     weights, means, covariances = state = [np.array(part, order="C") for part in start]
-    trace, done, cost = np.empty(max_iter), 0, rows.cost(covariances)
-    while done < max_iter and not has_converged(trace[:done], tol):
+    trace, done, cost, converged = np.empty(max_iter), 0, rows.cost(covariances), False
+    while done < max_iter and not converged:
         before = done
         if cost <= WORTH_A_THREAD:
             stop = done + int(10 * PIECE / cost)
@@ -134,9 +134,17 @@ def run(
             raise ValueError(
                 "A component collapsed onto too few rows. Leave reg_covar at 'auto', or raise it."
             )
-    alive = weights > 0
-    mixture = Mixture(weights[alive], means[alive], covariances[alive], rows.centre, rows.transform, blur)
-    return Run(mixture, trace[:done], has_converged(trace[:done], tol))
+        converged = has_converged(trace[:done], tol)
+    if np.count_nonzero(weights) < len(weights):
+        weights, means, covariances = (part[weights > 0] for part in state)
+    return Run(
+        Mixture(weights, means, covariances, rows.centre, rows.transform, blur), trace[:done], converged
+    )
+
+
+def best(runs: Iterable[Run]) -> Run:
+    """The run that ended highest. Rounding noise breaks no tie."""
+    return max(runs, key=lambda run: round(float(run.trace[-1]), 9))
 
 
 def split(rows: Rows, means: Array, metric: Array, blur: Array, rounds: int = 1) -> Parts:

@@ -12,19 +12,17 @@ from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
 from mixlib.checks import (
-    all_or_nothing,
     check_amount,
     check_choice,
     check_count,
     check_per_column,
-    check_rows,
     check_weights,
     require_memory,
 )
-from mixlib.density import columns, em
+from mixlib.density import columns, em, holdout
 from mixlib.density.base import MixtureDensity
 from mixlib.density.mixture import IDENTITY, Mixture, Rows, factorise, inverses, to_components
-from mixlib.jit import Array, one_blas_thread
+from mixlib.jit import Array
 
 START_ROWS = 20_000  # starts compete on at most this many rows, and the winner goes on to all of them
 
@@ -76,17 +74,14 @@ class GaussianMixture(MixtureDensity):
         self.random_state = random_state
         self.verbose = verbose
 
-    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        X = check_rows(self, X, reset=True)
+        return self.fit_within(X, None, sample_weight=sample_weight)
+
+    def _fit(self, X: Array, step: Array, sample_weight: Any = None) -> Mixture:
         weights = check_weights(sample_weight, len(X))
         if sample_weight is not None and not weights.all():
             X, weights = X[weights > 0], weights[weights > 0]
-        with one_blas_thread(X.size):
-            self.mixture_ = self._fit(X, columns.resolution(X), weights)
-        return self
-
-    def _fit(self, X: Array, step: Array, weights: Array | None = None) -> Mixture:
+            step = columns.resolution(X)
         n, d = X.shape
         k, max_iter = check_count(self.n_components, "n_components"), check_count(self.max_iter, "max_iter")
         tol = check_amount(self.tol, "tol")
@@ -97,18 +92,16 @@ class GaussianMixture(MixtureDensity):
         squares = 0 if self.covariance_type == "diag" else d * d
         require_memory(48 * (k * shape[1] * d + squares) + 8 * max_iter, f"{k:,} components of {d:,} columns")
 
-        weights = np.ones(n) if weights is None else weights
         centre, spread = columns.centre_and_spread(X)
         transform = principal_axes(X, weights).T.copy() if self.covariance_type == "orthogonal" else IDENTITY
         blur = self._blur(step, transform)
-        rows = Rows(X, weights, centre, transform)
         spread = np.full(d, max(spread.max(), step.max())) if transform.size else np.maximum(spread, step)
         given = self._given(shape, centre, transform)
 
         bar = tqdm(desc="EM", unit=" iterations") if self.verbose else None
         progress = int if bar is None else bar.update
         if k == 1 or given[1] is not None:
-            start = given
+            rows, start = Rows(X, weights, centre, transform), given
             if any(part is None for part in given):
                 means = np.zeros((1, d)) if given[1] is None else given[1]
                 start = _fill(given, em.split(rows, means, _along_columns(spread, shape[1]), blur))
@@ -116,13 +109,13 @@ class GaussianMixture(MixtureDensity):
         else:
             rng = np.random.default_rng(self.random_state)
             some = rng.choice(n, START_ROWS, replace=False) if n > START_ROWS > 10 * k else slice(None)
-            points, counts = columns.distinct_rows(X[some], weights[some])
+            points, counts = holdout.distinct_rows(X[some], weights[some])
             trial = Rows(points, counts, centre, transform)
             starts = self._starts(trial, points, counts, _along_columns(spread, shape[1]), blur, rng)
             runs = (em.run(trial, _fill(given, start), blur, max_iter, tol, progress) for start in starts)
-            best = max(runs, key=lambda run: round(run.trace[-1], 9))  # rounding noise breaks no tie
+            best = em.best(runs)
             if not isinstance(some, slice):
-                found = best.mixture
+                rows, found = Rows(X, weights, centre, transform), best.mixture
                 best = em.run(
                     rows, (found.weights, found.means, found.covariances), blur, max_iter, tol, progress
                 )
@@ -133,7 +126,7 @@ class GaussianMixture(MixtureDensity):
         self.n_iter_, self.converged_ = len(best.trace), best.converged or k == 1
         if not self.converged_:
             message = f"EM had not converged after max_iter={max_iter} iterations. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
         return best.mixture
 
     def _blur(self, step: Array, transform: Array) -> Array:

@@ -20,9 +20,10 @@ import numpy as np
 from tqdm import tqdm
 
 from mixlib.checks import check_count, require_memory
-from mixlib.density import candidates, columns, em
+from mixlib.density import candidates, columns, em, holdout
 from mixlib.density.base import MixtureDensity
-from mixlib.density.mixture import IDENTITY, Mixture, Rows, evaluate, factorise, inverses
+from mixlib.density.mixture import IDENTITY, Mixture, Rows, evaluate, factorise
+from mixlib.density.redundancy import Redundancy
 from mixlib.jit import PIECE, Array
 
 CANDIDATES = 10
@@ -57,14 +58,11 @@ def grow(
     while True:
         k, parts = len(mixture.weights), (mixture.weights, mixture.means, mixture.covariances)
         offsets, factors = factorise(mixture.weights, mixture.covariances, blur)
-        terms = origin, IDENTITY, offsets, mixture.means, factors
-        yield mixture, evaluate(held_out, terms)[0]
+        yield mixture, evaluate(held_out, (origin, IDENTITY, offsets, mixture.means, factors))[0]
 
-        log_density, shares = evaluate(X, terms, responsibilities=True)
-        table = X, weights, log_density, shares.argmax(axis=1), parts, inverses(factors)
         draws = rng.random((k, max(CANDIDATES, guarded * 3 * CANDIDATES // k), 2))
         found = (
-            candidates.insert(*table, draws[:, t : t + at_once].copy(), blur, thinnest, guarded)
+            candidates.insert(X, weights, parts, draws[:, t : t + at_once].copy(), blur, thinnest, guarded)
             for t in range(0, draws.shape[1], at_once)
         )
         gain, start = max(found, key=lambda candidate: candidate[0])
@@ -75,7 +73,7 @@ def grow(
             sound = [start for start in fresh if start[0].min() >= 2 * d / n]
             starts += sorted(sound, key=lambda start: climb(start, 1).trace[0])[-1:]
         if starts:
-            mixture = max(map(climb, starts), key=lambda run: round(run.trace[-1], 9)).mixture
+            mixture = em.best(map(climb, starts)).mixture
 
 
 class GreedyMixture(MixtureDensity):
@@ -108,8 +106,8 @@ class GreedyMixture(MixtureDensity):
         n_folds = 1 if self.cv is None else min(check_count(self.cv, "cv", 2), len(X))
         require_memory(8 * n_folds * (2 * X.size + 6 * size * X.shape[1] ** 2), "Greedy EM on this table")
         rng = np.random.default_rng(self.random_state)
-        kept = columns.independent(X)
-        points, weights = columns.distinct_rows(X[:, kept])
+        kept = Redundancy(X).kept
+        points, weights = holdout.distinct_rows(X[:, kept])
         centre, spread = columns.centre_and_spread(points)
         spread = np.maximum(spread, step[kept])
         if (20 * step[kept] > spread).all():  # on so coarse a lattice, equal rows are chance and not copies
@@ -137,7 +135,8 @@ class GreedyMixture(MixtureDensity):
         self, X: Array, weights: Array, blur: Array, most: int, rng: np.random.Generator
     ) -> tuple[int, Array]:
         """The chosen size, and the mean held-out log-likelihood of each size tried."""
-        folds = list(columns.folds(X, self.cv or 0, rng))
+        fold = holdout.folds(X, self.cv or 0, rng)
+        folds = [(fold != f, fold == f) for f in np.unique(fold[fold >= 0])]
         if not folds:
             return 1, np.zeros(0)
         runs = [grow(X[fit], weights[fit], blur, bool(self.guarded), rng, X[test]) for fit, test in folds]
@@ -146,7 +145,7 @@ class GreedyMixture(MixtureDensity):
         best = 0
         for i in tqdm(range(most), desc="Greedy EM", unit=" sizes") if self.verbose else range(most):
             scores.append(np.concatenate([next(run)[1] for run in runs]) * held_out)
-            if columns.lead(-scores[i], -scores[best]) > self.guarded + 1e-3:
+            if holdout.lead(-scores[i], -scores[best]) > self.guarded + 1e-3:
                 best = i
             if i - best == PATIENCE:
                 break

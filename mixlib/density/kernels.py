@@ -16,9 +16,11 @@ x - mean in [k, 1], and that of its squares or outer products in [k, 2:]. Summin
 means loses no digits on data far from the origin.
 """
 
+from typing import Any
+
 import numpy as np
 
-from mixlib.jit import Array, kernel
+from mixlib.jit import Array, inlined, inner_kernel, kernel
 from mixlib.simd import LANES, exp, larger, load, log, repeat, store, total
 
 BLOCK = 256 // LANES  # strips
@@ -32,26 +34,34 @@ def new_strips(n: int, d: int) -> Array:
     return memory[start : start + n * d * LANES].reshape(n, d, LANES)
 
 
-@kernel
-def multiply(matrix: Array, strip: Array, out: Array, triangular: bool) -> None:
-    """out = matrix @ strip, four rows at a time. Rows past the end repeat the last one."""
+@inlined
+def _four_rows(matrix: Array, a: int, strip: Array, centre: Array, columns: int) -> tuple[Any, ...]:
+    """Rows a to a + 3 of matrix @ (strip - centre), over so many columns. The last row pads them."""
     last = len(matrix) - 1
-    for a in range(0, last + 1, 4):
-        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-        sum_a = sum_b = sum_c = sum_d = repeat(0.0)
-        for j in range(np.uint64(d + 1 if triangular else len(strip))):
-            x = load(strip, (j, 0))
-            sum_a += x * matrix[a, j]
-            sum_b += x * matrix[b, j]
-            sum_c += x * matrix[c, j]
-            sum_d += x * matrix[d, j]
-        store(out, (a, 0), sum_a)
-        store(out, (b, 0), sum_b)
-        store(out, (c, 0), sum_c)
-        store(out, (d, 0), sum_d)
+    b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+    sum_a = sum_b = sum_c = sum_d = repeat(0.0)
+    for j in range(np.uint64(columns)):
+        x = load(strip, (j, 0)) - centre[j]
+        sum_a += x * matrix[a, j]
+        sum_b += x * matrix[b, j]
+        sum_c += x * matrix[c, j]
+        sum_d += x * matrix[d, j]
+    return sum_a, sum_b, sum_c, sum_d
 
 
-@kernel
+@inner_kernel
+def multiply(matrix: Array, strip: Array, centre: Array, out: Array) -> None:
+    """out = matrix @ (strip - centre)."""
+    d = len(centre)
+    for a in range(0, d, 4):
+        rows = _four_rows(matrix, a, strip, centre, d)
+        store(out, (a, 0), rows[0])
+        store(out, (min(a + 1, d - 1), 0), rows[1])
+        store(out, (min(a + 2, d - 1), 0), rows[2])
+        store(out, (min(a + 3, d - 1), 0), rows[3])
+
+
+@inner_kernel
 def add_products(left: Array, right: Array, centre: Array, out: Array, triangular: bool) -> None:
     """out[i, j] += the sum over rows of left[i] (right[j] - centre[j]), in tiles of 2 x 2."""
     d = len(centre)
@@ -77,7 +87,7 @@ def add_products(left: Array, right: Array, centre: Array, out: Array, triangula
 def pack(X: Array, centre: Array, transform: Array, Z: Array) -> None:
     """Fill the strips Z with transform @ (x - centre), then zeros. An empty transform is the identity."""
     n, d = X.shape
-    scratch = new_strips(1, d)[0]
+    scratch, origin = new_strips(1, d)[0], np.zeros(d)
     for s in range(len(Z)):
         strip = scratch if len(transform) else Z[s]
         rows = X[s * LANES : min(n, (s + 1) * LANES)]
@@ -88,33 +98,34 @@ def pack(X: Array, centre: Array, transform: Array, Z: Array) -> None:
             for i in range(np.uint64(len(rows))):
                 strip[j, i] = rows[i, j] - middle
         if len(transform):
-            multiply(transform, strip, Z[s], len(transform) < 0)
+            multiply(transform, strip, origin, Z[s])
 
 
-@kernel
-def log_joint(Z: Array, offsets: Array, means: Array, factors: Array, scratch: Array, out: Array) -> None:
-    """out[s, k] = the log of weighted component k on strip s. `scratch` is two strips."""
+@inner_kernel
+def log_joint(Z: Array, offsets: Array, means: Array, factors: Array, out: Array) -> None:
+    """out[s, k] = the log of weighted component k on strip s."""
     d = Z.shape[1]
-    full = factors.shape[1] > 1
-    centred, white = scratch[0], scratch[1]
     for s in range(len(Z)):
         for k in range(len(means)):
             distance = repeat(0.0)
-            if full:
-                for j in range(d):
-                    store(centred, (j, 0), load(Z, (s, j, 0)) - means[k, j])
-                multiply(factors[k], centred, white, full)
-                for j in range(d):
-                    z = load(white, (j, 0))
-                    distance += z * z
+            if factors.shape[1] > 1:
+                for a in range(0, d, 4):
+                    z = _four_rows(factors[k], a, Z[s], means[k], min(a + 4, d))  # a factor is triangular
+                    distance += z[0] * z[0]
+                    if a + 1 < d:
+                        distance += z[1] * z[1]
+                    if a + 2 < d:
+                        distance += z[2] * z[2]
+                    if a + 3 < d:
+                        distance += z[3] * z[3]
             else:
                 for j in range(d):
-                    z = (load(Z, (s, j, 0)) - means[k, j]) * factors[k, 0, j]
-                    distance += z * z
+                    white = (load(Z, (s, j, 0)) - means[k, j]) * factors[k, 0, j]
+                    distance += white * white
             store(out, (s, k, 0), offsets[k] - 0.5 * distance)
 
 
-@kernel
+@inner_kernel
 def normalise(joint: Array, weights: Array, log_density: Array) -> float:
     """Turn `log_joint`'s output into weighted responsibilities. Returns the weighted log-likelihood."""
     weighted_sum = repeat(0.0)
@@ -136,31 +147,41 @@ def normalise(joint: Array, weights: Array, log_density: Array) -> float:
     return total(weighted_sum)
 
 
-@kernel
+@inner_kernel
 def accumulate(Z: Array, shares: Array, means: Array, scratch: Array, moments: Array) -> None:
     """Add the strips Z to `moments`, each row counting by its share. `scratch` is as large as Z."""
-    full = moments.shape[1] > 3
+    d, full = Z.shape[1], moments.shape[1] > 3
     for k in range(len(means)):
         mass = repeat(0.0)
         for s in range(len(Z)):
             mass += load(shares, (s, k, 0))
         moments[k, 0, 0] += total(mass)
-        for j in range(Z.shape[1]):
-            first = second = repeat(0.0)
-            mean = means[k, j]
-            for s in range(len(Z)):
-                centred = load(Z, (s, j, 0)) - mean
-                weighted = load(shares, (s, k, 0)) * centred
-                first += weighted
-                if full:
-                    store(scratch, (s, j, 0), weighted)
-                else:
-                    second += weighted * centred
-            moments[k, 1, j] += total(first)
-            if not full:
-                moments[k, 2, j] += total(second)
-        if full:
-            add_products(scratch, Z, means[k], moments[k, 2:], full)
+    width = d if full else 8  # columns that stay in the first cache while every component visits them
+    for start in range(0, d, width):
+        for k in range(len(means)):
+            for i in range(start, min(start + width, d), 2):
+                j = min(i + 1, d - 1)
+                first_i = first_j = second_i = second_j = repeat(0.0)
+                mean_i, mean_j = means[k, i], means[k, j]
+                for s in range(len(Z)):
+                    share = load(shares, (s, k, 0))
+                    centred_i, centred_j = load(Z, (s, i, 0)) - mean_i, load(Z, (s, j, 0)) - mean_j
+                    weighted_i, weighted_j = share * centred_i, share * centred_j
+                    first_i += weighted_i
+                    first_j += weighted_j
+                    if full:
+                        store(scratch, (s, i, 0), weighted_i)
+                        store(scratch, (s, j, 0), weighted_j)
+                    else:
+                        second_i += weighted_i * centred_i
+                        second_j += weighted_j * centred_j
+                moments[k, 1, i] += total(first_i)
+                moments[k, 1, j] += total(first_j) * (j > i)
+                if not full:
+                    moments[k, 2, i] += total(second_i)
+                    moments[k, 2, j] += total(second_j) * (j > i)
+            if full:
+                add_products(scratch, Z, means[k], moments[k, 2:], full)
 
 
 @kernel
@@ -171,7 +192,7 @@ def sweep(Z: Array, weights: Array, offsets: Array, means: Array, factors: Array
     moments, log_likelihood = np.zeros((k, 2 + r, d)), 0.0
     for s in range(0, len(Z), BLOCK):
         block = Z[s : s + BLOCK]
-        log_joint(block, offsets, means, factors, scratch, shares)
+        log_joint(block, offsets, means, factors, shares)
         log_likelihood += normalise(shares, weights[s : s + BLOCK], log_density)
         accumulate(block, shares, means, scratch, moments)
     return log_likelihood, moments
@@ -191,13 +212,13 @@ def evaluate(
     """Fill in each row's log-density, and as many of its responsibilities as that array has columns."""
     k, d = means.shape
     strips = BLOCK if k <= 64 else 1  # Parzen has a component for each row
-    Z, shares, scratch = new_strips(strips, d), new_strips(strips, k), new_strips(2, d)
+    Z, shares = new_strips(strips, d), new_strips(strips, k)
     ones, values = np.ones((strips, LANES)), np.empty((strips, LANES))
     for start in range(0, len(X), strips * LANES):
         rows = X[start : start + strips * LANES]
         used = -(-len(rows) // LANES)
         pack(rows, centre, transform, Z[:used])
-        log_joint(Z[:used], offsets, means, factors, scratch, shares)
+        log_joint(Z[:used], offsets, means, factors, shares)
         normalise(shares, ones[:used], values)
         for i in range(len(rows)):
             log_density[start + i] = values[i // LANES, i % LANES]

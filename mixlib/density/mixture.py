@@ -30,7 +30,7 @@ def factorise(weights: Array, covariances: Array, blur: Array) -> tuple[Array, A
     k, r, d = covariances.shape
     offsets, factors, pivot_row = np.empty(k), covariances.copy(), np.empty(d)
     for c in range(k):
-        offset = math.log(weights[c]) - d * math.log(2 * math.pi) / 2
+        offset, product = math.log(weights[c]) - d * math.log(2 * math.pi) / 2, 1.0
         for j in range(d):
             row = min(j, r - 1)
             pivot = max(factors[c, row, j], blur[j])
@@ -45,7 +45,9 @@ def factorise(weights: Array, covariances: Array, blur: Array) -> tuple[Array, A
                     for m in range(d):
                         factors[c, i, m] -= ratio * pivot_row[m]
             scale = 1 / math.sqrt(pivot)
-            offset += math.log(scale)
+            product *= scale
+            if j == d - 1 or not 1e-100 < product < 1e100:  # a log for each column is slow
+                offset, product = offset + math.log(product), 1.0
             for m in range(0 if r > 1 else j, j + 1):
                 factors[c, row, m] *= scale
                 offset -= blur[m] * factors[c, row, m] ** 2 / 2
@@ -154,7 +156,9 @@ class Rows:
     def __init__(self, X: Array, weights: Array, centre: Array, transform: Array = IDENTITY) -> None:
         n, d = X.shape
         self.centre, self.transform, self.weight = centre, transform, float(weights.sum())
-        self.strips = kernels.new_strips(-(-n // LANES), d)
+        self.strips = kernels.new_strips.py_func(
+            -(-n // LANES), d
+        )  # NumPy asks for huge pages; numba doesn't
         self.weights = np.zeros((len(self.strips), LANES))
         self.weights.ravel()[:n] = weights
         run_in_pieces(

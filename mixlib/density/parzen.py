@@ -7,12 +7,36 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from mixlib.checks import check_count, check_per_column
-from mixlib.density import columns
+from mixlib.density import columns, holdout
 from mixlib.density.base import Density
-from mixlib.density.mixture import IDENTITY, Mixture, evaluate
-from mixlib.jit import Array
+from mixlib.density.kernels import log_joint, new_strips, normalise
+from mixlib.density.mixture import IDENTITY, Mixture, Rows
+from mixlib.density.redundancy import Redundancy
+from mixlib.jit import Array, in_pieces, kernel
+from mixlib.simd import LANES, larger, load, store
 
 HELD_OUT_ROWS = 2000  # scoring more would make the search quadratic in rows, for no better bandwidth
+
+
+@kernel
+def _held_out_likelihood(
+    Z: Array, weights: Array, own_folds: Array, X: Array, log_weights: Array, folds: Array, variances: Array
+) -> float:
+    """The strips' weighted log-likelihood under windows of peak 1 on the rows X of other folds."""
+    n, d = X.shape
+    factors, joint, log_density = np.empty((n, 1, d)), new_strips(1, n), np.empty((1, LANES))
+    for j in range(d):
+        factor = 1 / math.sqrt(variances[j])
+        for k in range(n):
+            factors[k, 0, j] = factor
+    log_likelihood = 0.0
+    for s in range(len(Z)):
+        log_joint(Z[s : s + 1], log_weights, X, factors, joint)
+        for k in range(n):
+            gap = load(own_folds, (s, 0)) - folds[k]
+            store(joint, (0, k, 0), load(joint, (0, k, 0)) - 1e300 * larger(1 - gap * gap, 0.0))
+        log_likelihood += normalise(joint, weights[s : s + 1], log_density)
+    return log_likelihood
 
 
 class Parzen(Density):
@@ -32,15 +56,13 @@ class Parzen(Density):
         self.random_state = random_state
 
     def _fit(self, X: Array, step: Array) -> Mixture:
-        points, weights = columns.distinct_rows(X)
+        points, weights = holdout.distinct_rows(X)
         centre, spread = columns.centre_and_spread(points)
         points = points - centre
-        kept, widths = (
-            np.ones(len(step), bool),
-            check_per_column(self.bandwidth, "bandwidth", len(step), "cv"),
-        )
+        kept = np.ones(len(step), bool)
+        widths = check_per_column(self.bandwidth, "bandwidth", len(step), "cv")
         if widths is None:
-            kept, blur = columns.independent(X), columns.rounding_variance(step)
+            kept, blur = Redundancy(X).kept, columns.rounding_variance(step)
             if self.isotropic:
                 spread = np.where(spread > 0, spread[kept].mean(), 0)
             scale = self._search(np.ascontiguousarray(points[:, kept]), weights, spread[kept], blur[kept])
@@ -53,23 +75,23 @@ class Parzen(Density):
 
     def _search(self, X: Array, weights: Array, spread: Array, blur: Array) -> float:
         """The best width, in units of `spread`."""
-        n_folds = check_count(self.cv, "cv", 2)
-        rng, origin, splits = np.random.default_rng(self.random_state), np.zeros(X.shape[1]), []
-        for train, test in columns.folds(X, n_folds, rng):
-            test = test[:: -(-len(X) // HELD_OUT_ROWS)]
-            shares = np.log(weights[train] / weights[train].sum())
-            splits.append((X[train], shares, X[test], weights[test]))
-        factors = np.empty((len(X), 1, X.shape[1]))
+        folds = holdout.folds(X, check_count(self.cv, "cv", 2), np.random.default_rng(self.random_state))
+        test = np.flatnonzero(folds >= 0)[:: -(-len(X) // HELD_OUT_ROWS)]
+        rows, windows = Rows(X[test], weights[test], np.zeros(len(blur))), (X, np.log(weights), 1.0 * folds)
+        own_folds = np.zeros_like(rows.weights)
+        own_folds.ravel()[: len(test)] = folds[test]
+        cost = len(test) * len(X) * (2 * len(blur) + 25)
 
         def loss(log_scale: float) -> float:
             variances = (math.exp(log_scale) * spread) ** 2 + blur
-            factors[:] = variances**-0.5
             peak = -(np.log(variances) + blur / variances).sum() / 2  # blurred, as in EM's objective
-            log_likelihood = sum(
-                evaluate(test, (origin, IDENTITY, shares + peak, train, factors[: len(train)]))[0] @ w
-                for train, shares, test, w in splits
-            )
-            return -float(log_likelihood)
+
+            def piece(a: int, b: int) -> float:
+                return _held_out_likelihood(
+                    rows.strips[a:b], rows.weights[a:b], own_folds[a:b], *windows, variances
+                )
+
+            return -float(rows.weight * peak + sum(in_pieces(piece, len(own_folds), cost)))
 
         # A coarse scan first: the likelihood can have a peak for each scale of structure.
         best = min(np.arange(-8.0, 2.0), key=loss)
