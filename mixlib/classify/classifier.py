@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
+from functools import cache
 from itertools import islice
 from typing import Any, Self
 
@@ -120,33 +121,32 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
                 *tqdm(run, desc="Training", total=most, unit=" epochs", disable=not self.verbose),
             ]
 
-        if held_out or not self.early_stopping:
-            runs = [(epochs(self.model_, X, codes), *(held_out or (X, codes)))]
-        else:
+        by_folds = self.early_stopping and not held_out
+        if by_folds:
             runs = [
                 (epochs(start(X[train], codes[train]), X[train], codes[train]), X[test], codes[test])
                 for train, test in validation.splits(X, codes, rng)
             ]
+        else:
+            runs = [(epochs(self.model_, X, codes), *(held_out or (X, codes)))]
         truth = np.concatenate([labels for _, _, labels in runs])
-        watched = range(trainer.epochs + 1) if held_out or self.early_stopping else [trainer.epochs]
-        fits = [
-            trainer.assess(np.concatenate([run[e][0].scores(rows) for run, rows, _ in runs]), truth)
-            for e in watched
-        ]
-        self.history_ = pd.DataFrame(
-            {"loss": np.mean([[loss for _, loss in run] for run, _, _ in runs], axis=0)}
-        )
-        if len(fits) > 1:
+
+        @cache
+        def fit_after(epoch: int) -> validation.Fit:
+            return trainer.assess(
+                np.concatenate([run[epoch][0].scores(rows) for run, rows, _ in runs]), truth
+            )
+
+        losses = np.mean([[loss for _, loss in run] for run, _, _ in runs], axis=0)
+        self.history_, self.best_epoch_ = pd.DataFrame({"loss": losses}).rename_axis("epoch"), trainer.epochs
+        if held_out or by_folds:
+            fits = list(map(fit_after, range(trainer.epochs + 1)))
             self.history_["validation error"] = [fit.wrong.mean() for fit in fits]
             self.history_["validation Brier score"] = [fit.brier.mean() for fit in fits]
-        self.history_.index.name = "epoch"
-
-        self.best_epoch_ = validation.best_epoch(fits) if self.early_stopping else trainer.epochs
-        self.temperature_ = fits[watched.index(self.best_epoch_)].temperature
-        refit = self.early_stopping and not held_out
-        self.model_ = (epochs(self.model_, X, codes, self.best_epoch_) if refit else runs[0][0])[
-            self.best_epoch_
-        ][0]
+            if self.early_stopping:
+                self.best_epoch_ = validation.best_epoch(fits)
+        final = epochs(self.model_, X, codes, self.best_epoch_) if by_folds else runs[0][0]
+        self.model_, self.temperature_ = final[self.best_epoch_][0], fit_after(self.best_epoch_).temperature
 
     def _priors(self, codes: Array) -> Array:
         if self.priors is None:

@@ -125,8 +125,9 @@ class Objective:
     def _buffers(self, strips: int) -> tuple[Array, list[Array], list[Array]]:
         """The batch, and each class's transformed rows and responsibilities. Reuse saves page faults."""
         if strips not in self.buffers:
-            batch = new_strips(strips, len(self.centre))
-            Z = [new_strips(strips, len(a)) if a.size else batch for a in self.transforms]
+            count = 1 + sum(a.size > 0 for a in self.transforms)
+            batch, *spare = np.split(new_strips.py_func(count * strips, len(self.centre)), count)
+            Z = [spare.pop() if a.size else batch for a in self.transforms]
             self.buffers[strips] = batch, Z, [new_strips(strips, k.stop - k.start) for k in self.spans]
         return self.buffers[strips]
 

@@ -14,7 +14,7 @@ import numpy as np
 from mixlib import simd
 from mixlib.density.em import Parts, maximise
 from mixlib.density.kernels import BLOCK, accumulate, evaluate, log_joint, new_strips, pack
-from mixlib.density.mixture import factorise, inverses
+from mixlib.density.mixture import factorise, factorise_into, inverses
 from mixlib.jit import Array, inner_kernel, kernel
 from mixlib.simd import LANES, exp, larger, load, log, repeat, store, zero_where_negative
 
@@ -32,18 +32,19 @@ def _partial_em(
     k, d = means.shape
     gains, found = np.full(k, -np.inf), (np.empty(k), np.empty((k, d)), np.empty((k, d, d)))
     a, covariances, moments = np.empty(k), np.empty((k, d, d)), np.empty((k, 2 + d, d))
+    offsets, factors = np.empty(k), np.empty((k, d, d))
     inside, scratch, climbing = weights.sum(), new_strips(BLOCK, d), np.arange(k)
     for step in range(STEPS):
-        moments.fill(0.0)
+        moments[:k].fill(0.0)
         for s in range(0, len(Z), BLOCK):
             accumulate(Z[s : s + BLOCK], shares[s : s + BLOCK], means[:k], scratch, moments)
         maximise(moments, total, blur, a, means, covariances[:k])
         if step == 0:
             a.fill(inside / total / 2)
-        offsets, factors = factorise(a, covariances[:k], blur)
+        factorise_into(a, covariances[:k], blur, offsets, factors)
         log_joint(Z, offsets, means[:k], factors, shares)
-        k = 0  # those that go on move to the front
-        for t in range(len(offsets)):
+        before, k = k, 0  # those that go on move to the front
+        for t in range(before):
             rest, rise = math.log(max(1 - a[t], 1e-300)), repeat(0.0)
             for s in range(len(Z)):
                 weight, odds = load(weights, (s, 0)), load(shares, (s, t, 0)) - load(fixed, (s, 0)) - rest

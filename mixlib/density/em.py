@@ -16,7 +16,7 @@ import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
 from mixlib.density import kernels
-from mixlib.density.mixture import Mixture, Rows, factorise
+from mixlib.density.mixture import Mixture, Rows, factorise, factorise_into
 from mixlib.jit import PIECE, WORTH_A_THREAD, Array, inner_kernel, kernel
 
 Parts = tuple[Array, Array, Array]  # weights, means and covariances
@@ -58,8 +58,9 @@ def smooth(moments: Array, weights: Array, factors: Array, rows: float) -> None:
             for i in range(r):
                 precision += factors[c, i, j] ** 2
             log_precision += weights[c] * np.log(precision)
+        scatter = rows * np.exp(-log_precision)
         for c in range(k):
-            moments[c, 2 + min(j, r - 1), j] += rows * np.exp(-log_precision)
+            moments[c, 2 + min(j, r - 1), j] += scatter
 
 
 @inner_kernel
@@ -94,9 +95,12 @@ def _iterate(
     smoothing: float,
 ) -> int:
     """EM without leaving compiled code, where an iteration is quicker than a call from Python."""
+    offsets, factors = factorise(weights, covariances, blur)
+    k, r, d = factors.shape
+    moments, work = np.empty((k, 2 + r, d)), kernels.workspace(k, d)
     while done < len(trace) and not has_converged(trace[:done], tol):
-        offsets, factors = factorise(weights, covariances, blur)
-        log_likelihood, moments = kernels.sweep(Z, row_weights, offsets, means, factors)
+        factorise_into(weights, covariances, blur, offsets, factors)
+        log_likelihood = kernels.sweep_into(Z, row_weights, offsets, means, factors, work, moments)
         smooth(moments, weights, factors, smoothing)
         maximise(moments, weight, blur, weights, means, covariances)
         trace[done] = log_likelihood / weight
@@ -154,7 +158,7 @@ def split(rows: Rows, means: Array, metric: Array, blur: Array, rounds: int = 1)
     """
     k = len(means)
     weights, means, covariances = np.empty(k), means.copy(), np.empty((k, *metric.shape))
-    sharp = np.tile(1e4 * metric, (k, 1, 1))  # so narrow that the E-step assigns rows outright
+    sharp = 1e4 * metric[None].repeat(k, axis=0)  # so narrow that the E-step assigns rows outright
     for _ in range(rounds):
         maximise(rows.sweep(np.zeros(k), means, sharp)[1], rows.weight, blur, weights, means, covariances)
     return weights, means, covariances

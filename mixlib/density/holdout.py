@@ -34,4 +34,5 @@ def folds(X: Array, n_folds: int, rng: np.random.Generator) -> Array:
 def lead(better: Array, worse: Array) -> float:
     """By how many standard errors the first of two paired held-out losses is lower."""
     gain = worse - better
-    return float(gain.mean() / (gain.std() / np.sqrt(len(gain)) + 1e-9))
+    mean = gain.sum() / len(gain)
+    return float(mean / (np.sqrt(((gain - mean) ** 2).sum()) / len(gain) + 1e-9))

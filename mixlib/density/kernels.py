@@ -28,7 +28,10 @@ BLOCK = 256 // LANES  # strips
 
 @kernel
 def new_strips(n: int, d: int) -> Array:
-    """Uninitialised strips that start on a cache line, since a load across two lines costs double."""
+    """Uninitialised strips that start on a cache line, since a load across two lines costs double.
+
+    From Python, call `py_func`: NumPy asks the system for huge pages, which halves a large fit's set-up.
+    """
     memory = np.empty(n * d * LANES + 8)
     start = -np.int64(memory.ctypes.data) // 8 % 8
     return memory[start : start + n * d * LANES].reshape(n, d, LANES)
@@ -185,17 +188,32 @@ def accumulate(Z: Array, shares: Array, means: Array, scratch: Array, moments: A
 
 
 @kernel
-def sweep(Z: Array, weights: Array, offsets: Array, means: Array, factors: Array) -> tuple[float, Array]:
-    """The E-step fused with the sums of the M-step: the weighted log-likelihood, and the moments."""
-    k, r, d = factors.shape
-    shares, scratch, log_density = new_strips(BLOCK, k), new_strips(BLOCK, d), np.empty((BLOCK, LANES))
-    moments, log_likelihood = np.zeros((k, 2 + r, d)), 0.0
+def workspace(k: int, d: int) -> tuple[Array, Array, Array]:
+    """A block's responsibilities, scratch strips and log-densities."""
+    return new_strips(BLOCK, k), new_strips(BLOCK, d), np.empty((BLOCK, LANES))
+
+
+@inner_kernel
+def sweep_into(
+    Z: Array, weights: Array, offsets: Array, means: Array, factors: Array, work: Any, moments: Array
+) -> float:
+    """The E-step fused with the sums of the M-step. Fills `moments`, and returns the log-likelihood."""
+    (shares, scratch, log_density), log_likelihood = work, 0.0
+    moments.fill(0.0)
     for s in range(0, len(Z), BLOCK):
         block = Z[s : s + BLOCK]
         log_joint(block, offsets, means, factors, shares)
         log_likelihood += normalise(shares, weights[s : s + BLOCK], log_density)
         accumulate(block, shares, means, scratch, moments)
-    return log_likelihood, moments
+    return log_likelihood
+
+
+@kernel
+def sweep(Z: Array, weights: Array, offsets: Array, means: Array, factors: Array) -> tuple[float, Array]:
+    """The weighted log-likelihood, and the moments."""
+    k, r, d = factors.shape
+    moments = np.empty((k, 2 + r, d))
+    return sweep_into(Z, weights, offsets, means, factors, workspace(k, d), moments), moments
 
 
 @kernel

@@ -14,10 +14,41 @@ import numpy as np
 
 from mixlib.checks import require_memory
 from mixlib.density import kernels
-from mixlib.jit import Array, in_pieces, kernel, run_in_pieces
+from mixlib.jit import Array, in_pieces, inner_kernel, kernel, run_in_pieces
 from mixlib.simd import LANES
 
 IDENTITY = np.empty((0, 0))
+
+
+@inner_kernel
+def factorise_into(weights: Array, covariances: Array, blur: Array, offsets: Array, factors: Array) -> None:
+    """`factorise`, for a loop that has the arrays already."""
+    k, r, d = covariances.shape
+    for c in range(k):
+        for i in range(r):
+            for j in range(d):
+                factors[c, i, j] = covariances[c, i, j]
+        offset, product = -d * math.log(2 * math.pi) / 2, weights[c]
+        for j in range(d):
+            row = min(j, r - 1)
+            pivot = max(factors[c, row, j], blur[j])
+            factors[c, row, j] = 1.0
+            if r > 1:  # Gaussian elimination in place leaves the inverse factor below the diagonal
+                for i in range(j + 1, d):
+                    ratio = factors[c, i, j] / pivot
+                    factors[c, i, j] = 0.0
+                    for m in range(d):
+                        factors[c, i, m] -= ratio * factors[c, j, m]
+                for m in range(j + 1, d):
+                    factors[c, j, m] = 0.0
+            scale = 1 / math.sqrt(pivot)
+            if not 1e-100 < product < 1e100:  # one log serves many columns
+                offset, product = offset + math.log(product), 1.0
+            product *= scale
+            for m in range(0 if r > 1 else j, j + 1):
+                factors[c, row, m] *= scale
+                offset -= blur[m] * factors[c, row, m] ** 2 / 2
+        offsets[c] = offset + math.log(product)
 
 
 @kernel
@@ -27,31 +58,8 @@ def factorise(weights: Array, covariances: Array, blur: Array) -> tuple[Array, A
     With `blur` (d,), the offsets give each component's expected log-density after noise of
     those variances is added to the row. No pivot is allowed to round to less than its blur.
     """
-    k, r, d = covariances.shape
-    offsets, factors, pivot_row = np.empty(k), covariances.copy(), np.empty(d)
-    for c in range(k):
-        offset, product = math.log(weights[c]) - d * math.log(2 * math.pi) / 2, 1.0
-        for j in range(d):
-            row = min(j, r - 1)
-            pivot = max(factors[c, row, j], blur[j])
-            factors[c, row, j] = 1.0
-            if r > 1:  # Gaussian elimination in place leaves the inverse factor below the diagonal
-                for m in range(d):
-                    pivot_row[m] = factors[c, j, m]
-                    factors[c, j, m] = pivot_row[m] if m <= j else 0.0
-                for i in range(j + 1, d):
-                    ratio = factors[c, i, j] / pivot
-                    factors[c, i, j] = 0.0
-                    for m in range(d):
-                        factors[c, i, m] -= ratio * pivot_row[m]
-            scale = 1 / math.sqrt(pivot)
-            product *= scale
-            if j == d - 1 or not 1e-100 < product < 1e100:  # a log for each column is slow
-                offset, product = offset + math.log(product), 1.0
-            for m in range(0 if r > 1 else j, j + 1):
-                factors[c, row, m] *= scale
-                offset -= blur[m] * factors[c, row, m] ** 2 / 2
-        offsets[c] = offset
+    offsets, factors = np.empty(len(covariances)), np.empty(covariances.shape)
+    factorise_into(weights, covariances, blur, offsets, factors)
     return offsets, factors
 
 
@@ -139,13 +147,13 @@ def row_cost(covariances: Array) -> int:
 def evaluate(X: Array, terms: tuple[Array, ...], responsibilities: bool = False) -> tuple[Array, Array]:
     """`kernels.evaluate` on all threads."""
     _, transform, offsets, _, factors = terms
-    shape = len(X), len(offsets) if responsibilities else 0
-    require_memory(8 * math.prod(shape), "The responsibilities of these rows")
-    log_density, shares = np.empty(len(X)), np.empty(shape)
+    n, k = len(X), len(offsets) if responsibilities else 0
+    require_memory(8 * n * k, "The responsibilities of these rows")
+    log_density, shares = np.empty(n), np.empty((n, k))
     run_in_pieces(
         lambda a, b: kernels.evaluate(X[a:b], *terms, log_density[a:b], shares[a:b]),
-        len(X),
-        len(X) * (row_cost(factors) + transform.size),
+        n,
+        n * (row_cost(factors) + transform.size),
     )
     return log_density, shares
 
@@ -156,9 +164,7 @@ class Rows:
     def __init__(self, X: Array, weights: Array, centre: Array, transform: Array = IDENTITY) -> None:
         n, d = X.shape
         self.centre, self.transform, self.weight = centre, transform, float(weights.sum())
-        self.strips = kernels.new_strips.py_func(
-            -(-n // LANES), d
-        )  # NumPy asks for huge pages; numba doesn't
+        self.strips = kernels.new_strips.py_func(-(-n // LANES), d)
         self.weights = np.zeros((len(self.strips), LANES))
         self.weights.ravel()[:n] = weights
         run_in_pieces(
