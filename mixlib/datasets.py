@@ -21,7 +21,7 @@ def _read(name: str) -> bytes:
 
 
 def _checksums() -> dict[str, str]:
-    lines = _read("SHA256SUMS").decode(errors="replace").splitlines()
+    lines = _read("SHA256SUMS").decode().splitlines()
     return {line[66:]: line[:64] for line in lines if line}
 
 

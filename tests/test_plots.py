@@ -71,7 +71,7 @@ def test_bad_input_is_named():
         plots.plot_partition(quadrants, np.ones((5, 3)))
     with pytest.raises(ValueError, match="X or extent"):
         plots.plot_partition(quadrants)
-    with pytest.raises(ValueError, match="label z"):
+    with pytest.raises(ValueError, match="label 'z'"):
         plots.plot_set_confusion(np.eye(2, dtype=bool), ["a", "z"], ["a", "b"])
 
 

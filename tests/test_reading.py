@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from mixlib.workbook import run
-from mixlib.workbook.reading import Table, answer_table, write_answers
+from mixlib.workbook.answers import answer_table, write_answers
+from mixlib.workbook.reading import Table
 
 CLEAN = "kind,length,mass\n007,1.5,1200\n7,-2.25,3\n007,3,4.125\n7,0.5,1e-3\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -81,6 +82,15 @@ def test_a_number_with_two_readings_is_never_guessed(read, text):
     with pytest.raises(ValueError, match="line 2 .* Set decimal"):
         read(text)
     assert {read(text, decimal=mark)[0].x.iloc[0] for mark in ".,"} == {1.234, 1234}
+
+
+def test_a_quote_that_only_another_delimiter_leaves_open(read):
+    X, _ = read('kind,note,x\na,"red, tall;",0.5\n' + "a,a plain note,0.25\n" * 7000, ignore=["note"])
+    assert X.x.tolist() == [0.5] + [0.25] * 7000
+
+
+def test_an_accent_is_one_label_in_either_encoding(read):
+    assert read("kind,x\n\u00e9,.5\ne\u0301,.5\n")[1].tolist() == ["\u00e9"] * 2
 
 
 def test_a_second_files_columns_are_matched_by_name(tmp_path):

@@ -8,8 +8,10 @@ import pandas as pd
 
 from mixlib.jit import Array
 
+RESAMPLES = 4000
 
-def resampled_errors(wrong: Mapping[Any, Array], seed: int, n: int = 4000) -> pd.DataFrame:
+
+def resampled_errors(wrong: Mapping[Any, Array], seed: int) -> pd.DataFrame:
     """Error rates in percent: a column for each classifier, and a row for each bootstrap resample.
 
     `wrong` marks each classifier's mistakes, as (images,) or (seeds, images). Both are resampled, the
@@ -20,8 +22,8 @@ def resampled_errors(wrong: Mapping[Any, Array], seed: int, n: int = 4000) -> pd
     rng, hard = np.random.default_rng(seed), mistakes.any(axis=(0, 1))
     # An image that nobody misses adds nothing, so those are drawn as one lump.
     chances = np.append(np.ones(hard.sum()), images - hard.sum()) / images
-    by_image = rng.multinomial(images, chances, n)[:, :-1] / images
-    by_seed = rng.multinomial(seeds, np.ones(seeds) / seeds, n) / seeds
+    by_image = rng.multinomial(images, chances, RESAMPLES)[:, :-1] / images
+    by_seed = rng.multinomial(seeds, np.ones(seeds) / seeds, RESAMPLES) / seeds
     rates = ((mistakes[..., hard] @ by_image.T) * by_seed.T).sum(axis=1)
     return pd.DataFrame(dict(zip(wrong, 100 * rates, strict=True)))
 

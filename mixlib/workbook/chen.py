@@ -1,6 +1,6 @@
 """Chen et al.'s recipe for MNIST, as the notebooks share it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from mixlib.jit import Array
 
 DIGITS = range(10)
 METHODS = "em", "mce", "mmp"
+COMMON_SIZES = 2, 4, 6, 8, 12, 16, 24
 # The best row for each method in figures/stored/chen-settings.json, which the Chen notebook makes.
 SETTINGS: dict[str, dict[str, float]] = {
     "em": {"floor": 0.05},
@@ -81,10 +82,8 @@ def validation_error(
     return 100 * np.mean(model.predict(X[held]) != y[held])
 
 
-def errors_by_size(
-    X: Array, y: Array, seed: int, sizes: Sequence[int] = (2, 4, 6, 8, 12, 16, 24)
-) -> pd.Series:
+def errors_by_size(X: Array, y: Array, seed: int) -> pd.Series:
     """EM's validation error with each common size."""
     return pd.Series(
-        {size: validation_error("em", dict.fromkeys(DIGITS, size), X, y, seed) for size in sizes}
+        {size: validation_error("em", dict.fromkeys(DIGITS, size), X, y, seed) for size in COMMON_SIZES}
     )

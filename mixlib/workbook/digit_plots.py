@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.patches import Rectangle
 
 from mixlib.density import AutoClass
 from mixlib.jit import Array
@@ -26,6 +26,7 @@ def plot_images(images: Sequence[Array] | Array, titles: Sequence[str], columns:
     for ax, image, title in zip(axes.flat, images, titles, strict=False):
         ax.imshow(image, cmap="gray_r", vmin=0)
         ax.set_title(title, fontsize=9, pad=2)
+        ax.add_patch(Rectangle((0, 0), 1, 1, transform=ax.transAxes, fill=False, color="0.8", clip_on=False))
     return figure
 
 
@@ -89,7 +90,7 @@ def plot_lines(panels: Mapping[str, pd.DataFrame]) -> Figure:
         for column, marker in zip(table, MARKERS, strict=False):
             ax.plot(table[column], marker=marker, markersize=4, label=column)
         ax.set(xlabel=str(table.index.name).capitalize(), ylabel=name)
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.set_xticks(table.index[:: 1 + len(table) // 12])
     if table.shape[1] > 1:
         figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=table.shape[1])
     return figure

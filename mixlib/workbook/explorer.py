@@ -10,11 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.image import imsave
 from matplotlib.ticker import PercentFormatter
 
+from mixlib.checks import check_choice, check_count
 from mixlib.workbook.plots import paint, pixel_centres, plot_partition, set_legend
 from mixlib.workbook.style import COLOURS
 from mixlib.workbook.toys import CLASSES, OPTIONS, PROBLEMS, PaperRule, learn, load_toy
 
 _BARS = {"error": "error", "indistinct": "indistinct", "rejected": "no decision", "loss": "loss"}
+_ESTIMATORS = {"greedy EM": "gmm", "Parzen": "parzen", "true": "true"}
 _SIZES = [10, 20, 50, 100, 200, 500, 1000]
 
 
@@ -24,11 +26,11 @@ class Explorer:
     def __init__(
         self, problem: str = "trimodal", estimator: str = "gmm", size: int = 50, seed: int = 0
     ) -> None:
-        learn(problem, estimator, size, seed=seed)  # its errors name a bad setting; the widgets' don't
+        check_choice(estimator, "estimator", _ESTIMATORS.values())
+        check_count(size, "size", least=_SIZES[0])
         toy, self.seed = load_toy(problem), seed
         limit = {"min": 0.0, "max": 0.3, "step": 0.005, "readout_format": ".1%"}
         refit = {"continuous_update": False}
-        estimators = [("greedy EM", "gmm"), ("Parzen", "parzen"), ("true", "true")]
         self.controls = {
             "max_error": widgets.FloatSlider(toy.max_error, description="Error limit", **limit),
             "max_indistinct": widgets.FloatSlider(
@@ -36,7 +38,7 @@ class Explorer:
             ),
             "problem": widgets.Dropdown(options=PROBLEMS, value=problem, description="Problem"),
             "estimator": widgets.SelectionSlider(
-                options=estimators, value=estimator, description="Densities", **refit
+                options=_ESTIMATORS, value=estimator, description="Densities", **refit
             ),
             "size": widgets.SelectionSlider(
                 options=sorted({*_SIZES, size}), value=size, description="Rows a class", **refit

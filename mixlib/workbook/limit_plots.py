@@ -1,6 +1,5 @@
 """Pictures for the notebooks on limits that hold."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -8,36 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
-from mixlib.jit import Array
-from mixlib.workbook.plots import plot_partition, set_legend
 from mixlib.workbook.style import COLOURS
-from mixlib.workbook.toys import CLASSES, OPTIONS, load_toy
-
-
-def plot_models(models: Mapping[str, Any], X: Array, y: Array, extent: Any) -> Any:
-    """The partitions of several models of a toy problem, side by side."""
-    figure, axes = plt.subplots(1, len(models), figsize=(3.3 * len(models) + 1.4, 3.5), sharey=True)
-    for ax, (title, model) in zip(axes, models.items(), strict=True):
-        plot_partition(model, X, y, extent=extent, legend=False, ax=ax)
-        ax.set_title(title)
-        ax.label_outer()
-    set_legend(figure, OPTIONS, CLASSES, markers=True, loc="outside right center")
-    return figure
-
-
-def plot_risks(trials: pd.DataFrame) -> Any:
-    """Each learning set's true risks, by calibration, against the limits."""
-    problems = trials["problem"].unique()
-    figure, axes = plt.subplots(1, len(problems), figsize=(4 * len(problems) + 1.4, 3.4), squeeze=False)
-    for ax, problem in zip(axes.flat, problems, strict=True):
-        toy = load_toy(problem)
-        ax.fill_between([0, toy.max_error], toy.max_indistinct, color="0.88", label="limits kept")
-        groups = trials[trials["problem"] == problem].groupby("calibration", sort=False)
-        for (name, rows), colour, marker in zip(groups, COLOURS, "^os", strict=False):
-            ax.plot(rows["error"], rows["indistinct"], marker, color=colour, markersize=4, label=name)
-        ax.set(title=problem, xlabel="True error", ylabel="True indistinctness")
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside right center")
-    return figure
 
 
 def plot_price(summary: pd.DataFrame, confidence: float) -> Any:

@@ -17,6 +17,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 from scipy.ndimage import distance_transform_edt
 
+from mixlib.checks import label_indices
 from mixlib.jit import Array
 from mixlib.workbook.style import COLOURS
 
@@ -105,14 +106,6 @@ def _marker(j: int, n_classes: int) -> dict[str, Any]:
     return {"marker": MARKERS[j % len(MARKERS)], "color": colour, "linestyle": "", "markeredgewidth": 0}
 
 
-def _codes(y: Any, classes: Sequence[Any] | Array) -> Array:
-    labels = np.asarray(y).ravel()
-    codes = pd.Index(classes).get_indexer(labels)
-    if (codes < 0).any():
-        raise ValueError(f"y holds the label {labels[codes.argmin()]}, which is none of the classes.")
-    return codes
-
-
 def plot_partition(
     model: Any,
     X: Any = None,
@@ -160,7 +153,7 @@ def plot_partition(
                 relative, [0.03, 0.2, 0.6], colors=[colour], linewidths=0.8, extent=extent, origin="lower"
             )
     if rows is not None and y is not None:
-        codes, many = _codes(y, labels), len(rows) > 1000
+        codes, many = label_indices(np.asarray(labels), y, len(rows)), len(rows) > 1000
         for j in range(n_classes):
             ax.plot(
                 *rows[codes == j].T, markersize=1.5 if many else 3, rasterized=many, **_marker(j, n_classes)
@@ -185,11 +178,9 @@ def plot_partition(
 
 def set_confusion(sets: Array, y: Any, classes: Sequence[Any] | Array) -> tuple[Array, Array]:
     """The distinct answers (answers, classes), and how many rows of each true class got each."""
-    if len(sets) != len(y):
-        raise ValueError(f"There are {len(sets)} answers, but y has {len(y)} labels.")
     answers, index = _distinct(sets)
     counts = np.zeros(answers.shape, int)
-    np.add.at(counts, (index, _codes(y, classes)), 1)
+    np.add.at(counts, (index, label_indices(np.asarray(classes), y, len(sets))), 1)
     return answers, counts
 
 
@@ -237,7 +228,7 @@ def plot_frontier(table: pd.DataFrame, *, ax: Any = None) -> Any:
     ax = ax or plt.subplots(figsize=(6, 3.8))[1]
     ax.plot(table["error"], table["indistinct"], "o-", markersize=4, label="indistinct: several classes")
     ax.plot(table["error"], table["rejected"], "s--", markersize=4, label="rejected: no decision")
-    ax.set(xlabel="Error", ylabel="Share of rows")
+    ax.set(xlabel="Measured error (a mark for each limit)", ylabel="Share of rows")
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_formatter(PercentFormatter(1))
     ax.grid()

@@ -1,4 +1,4 @@
-"""Reading the user's own table, as people and spreadsheets save it, and writing the answers for it.
+"""Reading the user's own table, as people and spreadsheets save it.
 
 The header is found by the names that it must hold, which settles the delimiter and skips any title.
 Whatever could be read in two ways is refused, with the line and the remedy.
@@ -17,7 +17,6 @@ import numpy as np
 import pandas as pd
 
 from mixlib.checks import check_choice, require_memory
-from mixlib.workbook.run import REFERENCE, current_run
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 100  # rows
@@ -82,7 +81,8 @@ class Table:
                     yield line, row
                 line = reader.line_num + 1
         except csv.Error as error:
-            raise self.error(f"line {line} can't be read ({error}). Is a quote left open?") from None
+            if strict:  # otherwise this may only be the wrong delimiter
+                raise self.error(f"line {line} can't be read ({error}). Is a quote left open?") from None
 
     def error(self, message: str) -> ValueError:
         return ValueError(f"{self.path.name}: {message}")
@@ -176,40 +176,3 @@ def _is_text_or_identifier(name: Any, cells: pd.Series) -> bool:
         return False
     counts_rows = np.ptp(cells.astype(np.int64)) == len(cells) - 1
     return counts_rows or bool(re.search(r"(?i:(^|[\W_])(id|index|key))$|[a-z]I[Dd]$|^column \d+$", name))
-
-
-def spreadsheet_text(cell: str) -> str:
-    """A cell that a spreadsheet would run as a formula gets the leading apostrophe that marks text."""
-    number = re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?%?( [±[(][-\d., ]+[])]?)?", cell)  # with its spread, too
-    return f"'{cell}" if re.match(r"\s*[-+=@]|[\t\r]", cell) and not number else cell
-
-
-def answer_table(model: Any, X: pd.DataFrame, beside: pd.DataFrame) -> pd.DataFrame:
-    """Each row's number, the columns `beside`, its answer in words, and a 0 or 1 for each class."""
-    sets, classes = model.predict_set(X), model.classes_
-    words = ["no decision" if members.all() else " or ".join(classes[members]) for members in sets]
-    parts = [
-        pd.DataFrame({"row": np.arange(len(X)) + 1}),
-        beside.reset_index(drop=True),
-        pd.DataFrame({"answer": words}),
-        pd.DataFrame(sets.astype(int), columns=[f"may be {name}" for name in classes]),
-    ]
-    return pd.concat(parts, axis=1)
-
-
-def write_answers(answers: pd.DataFrame, source: Path) -> Path:
-    """Write the answers for the file `source`, never over another file or among the reference results.
-
-    They go with the results of `mixlib reproduce`, and otherwise beside `source`.
-    """
-    run = current_run()
-    folder = Path(run.out, run.notebook) if run and Path(run.out) != REFERENCE.resolve() else source.parent
-    folder.mkdir(parents=True, exist_ok=True)
-    rows = pd.DataFrame([answers.columns, *answers.to_numpy(dtype=object)]).astype(str).map(spreadsheet_text)
-    # The byte-order mark tells spreadsheets that this is UTF-8.
-    content = rows.to_csv(index=False, header=False, quoting=csv.QUOTE_ALL).encode("utf-8-sig")
-    path, copies = folder / f"{source.stem}-answers.csv", itertools.count(2)
-    while path.exists() and path.read_bytes() != content:
-        path = folder / f"{source.stem}-answers-{next(copies)}.csv"
-    path.write_bytes(content)
-    return path

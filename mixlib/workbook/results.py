@@ -4,6 +4,7 @@ import io
 import json
 import os
 import platform
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
@@ -16,7 +17,6 @@ import pandas as pd
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
-from mixlib.workbook.reading import spreadsheet_text
 from mixlib.workbook.run import STORED, current_run, notebooks, sources, versions, write
 
 Decimals = int | Mapping[Any, int]
@@ -54,6 +54,12 @@ def _as_text(value: Any, places: int) -> str:
 
 def _levels(label: Any) -> list[str]:
     return [str(level) for level in (label if isinstance(label, tuple) else [label])]
+
+
+def spreadsheet_text(cell: str) -> str:
+    """A cell that a spreadsheet would run as a formula gets the leading apostrophe that marks text."""
+    number = re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?%?( [±[(][-\d., ]+[])]?)?", cell)  # with its spread, too
+    return f"'{cell}" if re.match(r"\s*[-+=@]|[\t\r]", cell) and not number else cell
 
 
 def csv_bytes(frame: pd.DataFrame, header: bool = True) -> bytes:

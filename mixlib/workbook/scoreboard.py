@@ -1,12 +1,13 @@
 """Our numbers against the published ones in data/published.csv, with a verdict on each."""
 
+import io
 import math
 from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-from mixlib.datasets import ROOT
+from mixlib.datasets import read_data
 from mixlib.workbook.results import csv_bytes, gather, save_table
 from mixlib.workbook.run import sources, write
 
@@ -26,7 +27,7 @@ def compare(
     Values are in the paper's units. `intervals` holds our 95% bootstrap interval for each relative
     reduction, and `spreads` our standard deviations, which are only shown. A cell left out stays blank.
     """
-    published = pd.read_csv(ROOT / "data" / "published.csv", dtype=str, keep_default_na=False)
+    published = pd.read_csv(io.BytesIO(read_data("published.csv")), dtype=str, keep_default_na=False)
     entries = published[(published["paper"] == paper) & (published["item"] == item)]
     if entries.empty:
         known = (published["paper"] + " " + published["item"]).unique()

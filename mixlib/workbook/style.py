@@ -1,6 +1,4 @@
-"""The one look of every figure, table and warning."""
-
-import warnings
+"""The one look of every figure and table."""
 
 import matplotlib
 import pandas as pd
@@ -32,5 +30,3 @@ def apply() -> None:
     pd.set_option("display.max_rows", 120, "display.max_columns", 40, "display.max_colwidth", None)
     pd.set_option("display.width", 200)
     pd.set_option("display.html.use_mathjax", False)  # a label with two dollar signs is not an equation
-    # Without its file's path, a warning reads the same on every machine.
-    warnings.formatwarning = lambda message, category, *_, **__: f"{category.__name__}: {message}\n"

@@ -1,6 +1,7 @@
-"""The pictures of the notebook on Jrad et al. Each function returns a figure."""
+"""Pictures of the toy problems. Each function returns a figure."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -10,27 +11,47 @@ import pandas as pd
 from mixlib.jit import Array
 from mixlib.workbook.plots import pixel_centres, plot_partition, set_legend
 from mixlib.workbook.style import COLOURS
-from mixlib.workbook.toys import CLASSES, ESTIMATORS, OPTIONS, PaperRule, load_toy
+from mixlib.workbook.toys import CLASSES, OPTIONS, PaperRule, load_toy
 
 
-def _panels(n: int, width: float = 3.1) -> tuple[Any, Any]:
-    return plt.subplots(1, n, figsize=(width * n + 1.4, width + 0.3), sharex=True, sharey=True)
+def _partitions(panels: Mapping[str, dict[str, Any]], width: float, **labels: Any) -> Any:
+    """A `plot_partition` of each panel's arguments, side by side under one legend."""
+    figure, axes = plt.subplots(1, len(panels), figsize=(width * len(panels) + 1.4, width + 0.3), sharey=True)
+    for ax, (title, arguments) in zip(axes, panels.items(), strict=True):
+        plot_partition(**arguments, legend=False, ax=ax)
+        ax.set(title=title, aspect=1, **labels)
+        ax.label_outer()
+    set_legend(figure, OPTIONS, CLASSES, markers="y" in arguments, loc="outside right center")
+    return figure
 
 
 def plot_triangles(rules: Mapping[str, Callable[[Array], Array]]) -> Any:
     """For each function from posteriors to sets, its answer to every possible posterior."""
-    figure, axes = _panels(len(rules))
-    for ax, (title, rule) in zip(axes, rules.items(), strict=True):
 
-        def answer(points: Array, rule: Any = rule) -> Array:
-            third = 1 - points.sum(axis=1, keepdims=True)
-            return rule(np.c_[points, third]) & (third >= 0)
+    def answer(rule: Callable[[Array], Array], points: Array) -> Array:
+        third = 1 - points.sum(axis=1, keepdims=True)
+        return rule(np.c_[points, third]) & (third >= 0)
 
-        plot_partition(answer, extent=(0, 1, 0, 1), legend=False, ax=ax)
-        ax.set(title=title, xlabel="$p(1 | x)$", ylabel="$p(2 | x)$", aspect=1)
-        ax.label_outer()
-    set_legend(figure, OPTIONS, CLASSES, loc="outside right center")
-    return figure
+    panels = {
+        title: {"model": partial(answer, rule), "extent": (0, 1, 0, 1)} for title, rule in rules.items()
+    }
+    return _partitions(panels, 3.1, xlabel="$p(1 | x)$", ylabel="$p(2 | x)$")
+
+
+def plot_rules(rules: Mapping[str, PaperRule]) -> Any:
+    """The paper's figures: each rule's partition, under the isodensity curves that it was made from."""
+    panels = {
+        title: {"model": rule, "extent": rule.toy.extent, "log_density": rule.class_log_density}
+        for title, rule in rules.items()
+    }
+    return _partitions(panels, 3.6)
+
+
+def plot_models(models: Mapping[str, Any], X: Array, y: Array, extent: Any) -> Any:
+    """Each model's partition, under the rows that they all learned from."""
+    return _partitions(
+        {title: {"model": m, "X": X, "y": y, "extent": extent} for title, m in models.items()}, 3.3
+    )
 
 
 def plot_dual(dual: Callable[[Array], float], best: Array) -> Any:
@@ -40,6 +61,7 @@ def plot_dual(dual: Callable[[Array], float], best: Array) -> Any:
     figure, ax = plt.subplots(figsize=(5.5, 3.6))
     levels = np.unique(np.quantile(values, [0.1, 0.3, 0.5, 0.7, 0.85, 0.95]).round(3))
     figure.colorbar(ax.contourf(x, y, values, levels, extend="both"), label=r"The dual function, $g(\mu)$")
+    ax.contour(x, y, values, levels, colors="black", linewidths=0.4, linestyles="solid")
     ax.plot(*best, "*", color=COLOURS[3], markersize=12, label="the solver's multipliers")
     ax.set(xlabel=r"Price of error, $\mu_E$", ylabel=r"Price of indistinctness, $\mu_I$")
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
@@ -64,33 +86,24 @@ def plot_sizing(X: Array, fits: Mapping[str, Any], scores: pd.Series) -> Any:
     return figure
 
 
-def plot_rules(rules: Mapping[str, PaperRule]) -> Any:
-    """The paper's figures: each rule's partition, under the isodensity curves that it was made from."""
-    figure, axes = _panels(len(rules), width=3.6)
-    for ax, (title, rule) in zip(axes, rules.items(), strict=True):
-        plot_partition(rule, extent=rule.toy.extent, log_density=rule.class_log_density, legend=False, ax=ax)
-        ax.set(title=title, aspect=1)
-        ax.label_outer()
-    set_legend(figure, OPTIONS, CLASSES, loc="outside right center")
-    return figure
-
-
-def plot_trials(trials: pd.DataFrame, problems: Sequence[str]) -> Any:
-    """Each learning set's true error and indistinctness, against the limits."""
-    sizes = trials["size"].unique()
-    shape = len(problems), len(sizes)
+def plot_trials(trials: pd.DataFrame, by: str) -> Any:
+    """Each learning set's true error and indistinctness against the limits, marked by the column `by`."""
+    problems, sizes = trials["problem"].unique(), trials["size"].unique()
+    by_size = len(sizes) > 1  # a row of sizes for each problem, or else a row of problems
+    shape = (len(problems), len(sizes)) if by_size else (1, len(problems))
+    share: Any = by_size and "row"
     figure, axes = plt.subplots(
-        *shape, figsize=(3 * shape[1] + 1.4, 2.7 * shape[0]), sharex="row", sharey="row", squeeze=False
+        *shape, figsize=(3 * shape[1] + 1.4, 2.8 * shape[0]), sharex=share, sharey=share, squeeze=False
     )
-    for (i, j), ax in np.ndenumerate(axes):
+    for (i, j), ax in np.ndenumerate(axes.reshape(len(problems), -1)):
         toy = load_toy(problems[i])
         ax.fill_between([0, toy.max_error], toy.max_indistinct, color="0.88", label="limits kept")
-        for estimator, name, marker in zip(ESTIMATORS, ["GMM", "Parzen"], "o^", strict=True):
-            rows = trials[
-                (trials[["problem", "size", "estimator"]] == (toy.name, sizes[j], estimator)).all(axis=1)
-            ]
-            colour = COLOURS[ESTIMATORS.index(estimator)]
-            ax.plot(rows["error"], rows["indistinct"], marker, color=colour, markersize=4, label=name)
+        groups = trials[(trials["problem"] == toy.name) & (trials["size"] == sizes[j])].groupby(
+            by, sort=False
+        )
+        for (name, rows), colour, marker in zip(groups, COLOURS, "o^s", strict=False):
+            label = {"gmm": "GMM", "parzen": "Parzen"}.get(name, name)
+            ax.plot(rows["error"], rows["indistinct"], marker, color=colour, markersize=4, label=label)
         ax.set(title=f"{toy.name}, {sizes[j]} rows a class", xlabel="True error")
         ax.set_ylabel("" if j else "True indistinctness")
     figure.legend(*ax.get_legend_handles_labels(), loc="outside right center")
