@@ -62,6 +62,7 @@ def test_each_way_of_saving_gives_the_same_table(read, text, options):
         (CLEAN.replace("-2.25", '"2,25"'), "line 3 .* decimal mark"),
         (CLEAN.replace("-2.25", "2,25"), "line 3 has 4 cells"),
         (CLEAN.replace("-2.25", '"2.25'), "line 3 .* quote"),
+        (CLEAN + 2 * "Rose,1,2\nrose,1,2\n", "line 7 has 'rose' for 'kind', and an earlier one has 'Rose'"),
         (CLEAN + ",1,2\n", "line 6 has no 'kind'"),
         (CLEAN + "Total,1,2\n", "line 6 is the only row whose 'kind' is 'Total'"),
         (CLEAN.replace("\n", ",note\n"), r"ignore = \['note'\]"),

@@ -103,6 +103,14 @@ class Table:
         if labels.eq("").any():
             raise self.error(f"line {labels.eq('').idxmax()} has no {name!r}. Fill it in, or delete the row.")
         labels = labels.groupby(labels.str.normalize("NFC")).transform("first")  # é has two encodings
+        spellings = labels.drop_duplicates()
+        first = spellings.groupby(spellings.map(_key)).transform("first")
+        if (differs := spellings != first).any():
+            line = differs.idxmax()
+            raise self.error(
+                f"line {line} has {labels[line]!r} for {name!r}, and an earlier one has {first[line]!r}. "
+                "Use one spelling, or if they are two classes, rename one."
+            )
         counts = labels.value_counts()
         if counts.min() < 2:
             raise self.error(
