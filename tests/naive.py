@@ -28,11 +28,12 @@ def m_step(X, shares, full):
     return shares.sum(axis=0) / shares.sum(), means, covariances
 
 
-def partial_em(X, fixed, n, chosen, a):
+def partial_em(X, fixed, n, chosen, a, scatter):
     """Greedy EM's improvement of a candidate on its parent's rows X, out of n: its gain and parameters."""
     shares, gain = chosen.astype(float), -np.inf
     for step in range(20):
         _, mean, covariance = m_step(X, shares[:, None], full=True)
+        covariance += np.diag(scatter) / shares.sum()
         a = shares.sum() / n if step else a
         candidate = log_joint(X, [a], mean, covariance)[:, 0]
         both = np.logaddexp(candidate, np.log(1 - a) + fixed)

@@ -142,7 +142,7 @@ def test_given_validation_rows_decide_where_training_stops():
     assert model.history_["validation error"][model.best_epoch_] == pytest.approx(
         1 - model.score(X_val, y_val)
     )
-    with pytest.raises(ValueError, match="has the label .* not among"):
+    with pytest.raises(ValueError, match="y_val.* has the label .* not among"):
         model.fit(rows, y, X_val=X_val, y_val=y_val + 1)
 
 

@@ -168,6 +168,31 @@ def test_a_wild_row_among_those_fitted(estimator):
     assert adjusted_rand_score(LABELS, model.predict(X)) > 0.95
 
 
+@each([GaussianMixture(4), GreedyMixture(), AutoClass(), CLASSIFIERS[0], CLASSIFIERS[4]])
+@pytest.mark.parametrize("value", [-9999, 99999999, 1e12])
+@pytest.mark.parametrize("cells", [np.s_[0], np.s_[0, 1], np.s_[:24, 1]], ids=["row", "cell", "column"])
+def test_a_fill_value_spoils_no_other_row(estimator, value, cells):
+    order = np.random.default_rng(0).permutation(300)
+    clean, labels = (part[order] for part in naive.clusters(centres=8 * np.eye(3, 4)))
+    rows = clean.copy()
+    rows[cells] = value
+    assert adjusted_rand_score(labels, fit(estimator, rows, labels).predict_proba(clean).argmax(axis=1)) > 0.9
+
+
+@each([GaussianMixture(4), CLASSIFIERS[0]])
+def test_a_fill_value_that_no_covariance_can_hold_is_named(estimator):
+    rows, labels = naive.clusters(centres=8 * np.eye(3, 6))
+    rows[5, 1] = 9.97e36
+    with pytest.raises(ValueError, match=r"9.97e\+36, too far"):
+        fit(estimator, rows, labels)
+
+
+@pytest.mark.parametrize("d", [4, 8])
+def test_greedy_em_finds_clusters_that_lie_along_one_column(d):
+    samples = (naive.clusters(seed, centres=np.outer([0, 9, 18], np.eye(d)[0])) for seed in range(10))
+    assert sum(finds(GreedyMixture(), *sample) for sample in samples) >= 8
+
+
 @each([*DENSITIES, CLASSIFIERS[0]])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_values_that_are_not_finite_are_named(estimator, value):

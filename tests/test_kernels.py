@@ -78,16 +78,23 @@ def test_greedy_search_finds_the_naive_best_candidate():
     parts = naive.m_step(X, np.eye(2)[parent], full=True)
     fixed, shares = naive.e_step(X, *parts)
     parent = shares.argmax(axis=1)
+    precisions = np.linalg.inv(parts[2])
+    scatter = np.exp(-parts[0] @ np.log(precisions.diagonal(axis1=1, axis2=2)))
     draws, found = rng.random((2, 10, 2)), []
     for c in range(2):
-        rows = X[parent == c]
+        rows, column = X[parent == c], int(draws[c, 0, 0] * 2)
         for t, (first, second) in enumerate(draws[c]):
-            u, metric = int(first * len(rows)), np.linalg.inv(parts[2][c]) if t % 2 else np.eye(2)
+            u, metric = (
+                int(first * len(rows)),
+                precisions[c] if t % 2 else np.diag(np.roll([1.0, 0], column + t // 2)),
+            )
             v = (u + 1 + int(second * (len(rows) - 1))) % len(rows)
             nearer = np.less(*cdist(rows[[u, v]], rows, "mahalanobis", VI=metric))
             if nearer.sum() > 3:
                 found.append(
-                    naive.partial_em(rows, fixed[parent == c], len(X), nearer, len(rows) / len(X) / 2)
+                    naive.partial_em(
+                        rows, fixed[parent == c], len(X), nearer, len(rows) / len(X) / 2, scatter
+                    )
                 )
     _, grown = candidates.insert(X, np.ones(len(X)), parts, draws, np.zeros(2), 1e-3, True)
     _, a, mean, covariance = max(found, key=lambda candidate: candidate[0])

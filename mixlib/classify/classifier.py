@@ -83,7 +83,12 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
             )
         self.redundancy_ = Redundancy(X)
         X = self.redundancy_.reduce(X)
-        held_out = None if X_val is None and y_val is None else self.labelled_rows(X_val, y_val)
+        held_out = None
+        if X_val is not None or y_val is not None:
+            try:
+                held_out = self.labelled_rows(X_val, y_val)
+            except ValueError as error:
+                raise ValueError(f"In X_val and y_val, which go together: {error}") from error
         rng, step = np.random.default_rng(self.random_state), columns.resolution(X)
         recipe = None
         if self.density is None:

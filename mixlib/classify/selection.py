@@ -45,7 +45,12 @@ class Table:
         self.counts = np.array([len(holdout.row_groups(rows)[0]) for rows in self.classes])
         self.fits: dict[tuple[int, int], GaussianMixture] = {}
         # Each class's tame rows only: one wild row would swamp the covariance that all classes share.
-        tame = [rows[columns.tame(rows)] for rows in self.classes]
+        usual = columns.tame(X)  # within one class, wild rows can be too many to tell
+        masks = (usual[codes == c] for c in range(len(self.classes)))
+        tame = [
+            rows[columns.tame(rows) & (near | (near.mean() < 0.5))]
+            for rows, near in zip(self.classes, masks, strict=True)
+        ]
         centred = np.concatenate([rows - rows.mean(axis=0) for rows in tame])
         self.pooled = centred.T @ centred / len(centred) + np.diag(self.blur)
         self.ranges = np.maximum(np.ptp(np.concatenate(tame), axis=0), step) ** 2

@@ -155,9 +155,7 @@ class AutoClass(MixtureDensity):
         require_memory(8 * max_iter * (n_tries + 1), f"{n_tries:,} tries of {max_iter:,} cycles")
         kept = Redundancy(X).kept
         points, weights = holdout.distinct_rows(np.ascontiguousarray(X[:, kept]))
-        tame = columns.tame(points)
-        if 0 < (~tame).sum() < LEAST_ROWS:  # too few for a component of their own, they would wreck another
-            points, weights = points[tame], weights[tame]
+        points, weights = holdout.without_strays(points, weights, LEAST_ROWS)
         spread = np.maximum(columns.centre_and_spread(points)[1], step[kept])
         rows = Rows(points, weights, np.average(points, axis=0, weights=weights))
         error = check_per_column(self.error, "error", len(kept), "auto")

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mixlib.checks import all_or_nothing, check_count, check_rows
 from mixlib.density import columns
+from mixlib.density.em import Collapse
 from mixlib.density.mixture import Mixture
 from mixlib.jit import Array, one_blas_thread
 
@@ -29,8 +30,16 @@ class Density(DensityMixin, BaseEstimator):
     def fit_within(self, X: Any, step: Array | None, **options: Any) -> Self:
         """Fit rows from a larger table, such as one class, given that table's `columns.resolution`."""
         X = check_rows(self, X, reset=True)
-        with one_blas_thread(X.size):
-            self.mixture_ = self._fit(X, columns.resolution(X) if step is None else step, **options)
+        try:
+            with one_blas_thread(X.size):
+                self.mixture_ = self._fit(X, columns.resolution(X) if step is None else step, **options)
+        except Collapse:
+            if (near := columns.tame(X, 1e5)).all():
+                raise
+            raise ValueError(
+                f"X holds {max(X[~near].flat, key=abs):g}, too far from the rest of its column to be fitted "
+                "with them. If it marks a missing value, fill that in, or drop the row."
+            ) from None
         return self
 
     def score_samples(self, X: Any) -> Array:

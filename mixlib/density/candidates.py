@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from mixlib import simd
-from mixlib.density.em import Parts, maximise
+from mixlib.density.em import Parts, maximise, smooth
 from mixlib.density.kernels import BLOCK, accumulate, evaluate, log_joint, new_strips, pack
 from mixlib.density.mixture import factorise, factorise_into, inverses
 from mixlib.jit import Array, inner_kernel, kernel
@@ -23,11 +23,19 @@ STEPS = 20  # of partial EM, at most
 
 @kernel
 def _partial_em(
-    Z: Array, weights: Array, fixed: Array, total: float, blur: Array, shares: Array, means: Array
+    Z: Array,
+    weights: Array,
+    fixed: Array,
+    total: float,
+    blur: Array,
+    prior: Array,
+    shares: Array,
+    means: Array,
 ) -> tuple[Array, Parts]:
     """The gains in log-likelihood and the parameters of the candidates that `shares` mark.
 
     They climb side by side, as the components of one E-step, since one alone is too little work.
+    Their moments start from `prior`, or a spike on equal values, which EM would undo, would always win.
     """
     k, d = means.shape
     gains, found = np.full(k, -np.inf), (np.empty(k), np.empty((k, d)), np.empty((k, d, d)))
@@ -35,7 +43,8 @@ def _partial_em(
     offsets, factors = np.empty(k), np.empty((k, d, d))
     inside, scratch, climbing = weights.sum(), new_strips(BLOCK, d), np.arange(k)
     for step in range(STEPS):
-        moments[:k].fill(0.0)
+        for t in range(k):
+            _copy(prior, 0, moments, t)
         for s in range(0, len(Z), BLOCK):
             accumulate(Z[s : s + BLOCK], shares[s : s + BLOCK], means[:k], scratch, moments)
         maximise(moments, total, blur, a, means, covariances[:k])
@@ -73,15 +82,17 @@ def _mark_nearer(
 ) -> tuple[Array, Array]:
     """For each pair of draws, shares for the rows nearer to one row u than to another v, and that row u.
 
-    If `guarded`, every other pair measures by `precision`.
+    If `guarded`, pairs take turns to measure along one column alone, and by `precision`.
     """
     n, d = points.shape
     shares, means, direction = new_strips(len(Z), len(draws)), np.empty((len(draws), d)), np.empty(d)
     for t in range(len(draws)):
         u, own = int(draws[t, 0] * n), guarded and t % 2 == 1
         v = (u + 1 + int(draws[t, 1] * (n - 1))) % n
+        column = (t // 2 + int(draws[0, 0] * d)) % d
         for j in range(d):
-            means[t, j], direction[j] = points[u, j], 0.0 if own else points[u, j] - points[v, j]
+            plain = not guarded or (j == column and not own)
+            means[t, j], direction[j] = points[u, j], plain * (points[u, j] - points[v, j])
             for m in range(d if own else 0):
                 direction[j] += precision[j, m] * (points[u, m] - points[v, m])
         for s in range(len(Z)):
@@ -102,6 +113,8 @@ def insert(
     offsets, factors = factorise(mixture[0], mixture[2], blur)
     log_density, shares, precisions = np.empty(n), np.empty((n, k)), inverses(factors)
     evaluate(X, origin, identity, offsets, mixture[1], factors, log_density, shares)
+    prior = np.zeros((1, 2 + d, d))
+    smooth(prior, mixture[0], factors, 1.0 * guarded)
     owners = np.zeros(n, np.int64)
     for i in range(n):
         for c in range(k):
@@ -120,7 +133,7 @@ def insert(
         Z = new_strips(-(-size // LANES), d)
         pack(points[:size], origin, identity, Z)
         start = _mark_nearer(Z, weights, points[:size], draws[c], precisions[c], guarded)
-        gains, (a, means, covariances) = _partial_em(Z, weights[: len(Z)], fixed, total, blur, *start)
+        gains, (a, means, covariances) = _partial_em(Z, weights[: len(Z)], fixed, total, blur, prior, *start)
         for t in range(len(a)):
             if gains[t] > best_gain + 1e-9 and 2 * d / n <= a[t] <= 0.99:
                 shrunk = covariances[t : t + 1].copy()

@@ -8,6 +8,7 @@ import numpy as np
 from mixlib.jit import Array
 
 SAMPLE = 512  # evenly spaced rows, enough for a quantile
+REACH = 100.0  # spreads from the median, beyond which a value is wild
 
 
 def sorted_sample(X: Array) -> Array:
@@ -51,8 +52,8 @@ def rounding_variance(step: Array) -> Array:
     return step**2 / 12
 
 
-def tame(X: Array) -> Array:
+def tame(X: Array, reach: float = REACH) -> Array:
     """A mask of the rows that are no wild outliers. One such row would decide any sum of squares."""
     centre, spread = centre_and_spread(X)
-    near = (abs(X - centre) <= 100 * spread).all(axis=1)
+    near = (abs(X - centre) <= reach * spread).all(axis=1)
     return near | (near.mean() < 0.5)

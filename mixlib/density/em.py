@@ -22,6 +22,10 @@ from mixlib.jit import PIECE, WORTH_A_THREAD, Array, inner_kernel, kernel
 Parts = tuple[Array, Array, Array]  # weights, means and covariances
 
 
+class Collapse(ValueError):
+    """A covariance is no longer positive definite."""
+
+
 class Run(NamedTuple):
     mixture: Mixture
     trace: Array  # the objective before each M-step
@@ -59,7 +63,7 @@ def smooth(moments: Array, weights: Array, factors: Array, rows: float) -> None:
                 precision += factors[c, i, j] ** 2
             log_precision += weights[c] * np.log(precision)
         scatter = rows * np.exp(-log_precision)
-        for c in range(k):
+        for c in range(len(moments)):
             moments[c, 2 + min(j, r - 1), j] += scatter
 
 
@@ -135,9 +139,7 @@ def run(
             trace[done], done = log_likelihood / rows.weight, done + 1
         progress(done - before)
         if not -1e290 < trace[done - 1] < np.inf:
-            raise ValueError(
-                "A component collapsed onto too few rows. Leave reg_covar at 'auto', or raise it."
-            )
+            raise Collapse("A component collapsed onto too few rows. Leave reg_covar at 'auto', or raise it.")
         converged = has_converged(trace[:done], tol)
     if np.count_nonzero(weights) < len(weights):
         weights, means, covariances = (part[weights > 0] for part in state)

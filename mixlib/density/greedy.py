@@ -4,10 +4,11 @@ The mixture grows one component at a time: the best of ten random candidates for
 inserted, and full EM follows. One run passes through every size, so cross-validation takes one run for
 each fold. By default, guards mend what the published method does badly:
 
-- It fits slivers through a few chance rows. So each covariance gets the scatter of SMOOTHING more rows,
-  and a larger size must raise the held-out likelihood by a standard error.
-- It misses thin or distant clusters. So the first splits get more candidates, every other one measures
-  by its component's own covariance, and a thin one is kept if it has many rows.
+- It fits slivers through a few chance rows. So each covariance gets the scatter of SMOOTHING more rows
+  (a candidate, of one), and a larger size must raise the held-out log-likelihood by LEAST_GAIN and half
+  a standard error.
+- It misses thin or distant clusters. So the first splits get more candidates, which measure by one column
+  or by their component's own covariance, and a thin one is kept if it has many rows.
 - In many columns, two random rows differ mostly by noise. So there, starts from k-means compete too.
 """
 
@@ -30,6 +31,7 @@ CANDIDATES = 10
 SEARCH_ROWS = 5000  # candidates are found on at most this many rows
 PATIENCE = 2  # sizes tried beyond the best one
 SMOOTHING = 4.0
+LEAST_GAIN = 2.0  # nats, over all held-out rows
 FEW_COLUMNS = 4
 
 
@@ -108,6 +110,7 @@ class GreedyMixture(MixtureDensity):
         rng = np.random.default_rng(self.random_state)
         kept = Redundancy(X).kept
         points, weights = holdout.distinct_rows(X[:, kept])
+        points, weights = holdout.without_strays(points, weights, 2 * kept.sum(), reach=1e5)
         centre, spread = columns.centre_and_spread(points)
         spread = np.maximum(spread, step[kept])
         if (20 * step[kept] > spread).all():  # on so coarse a lattice, equal rows are chance and not copies
@@ -142,10 +145,10 @@ class GreedyMixture(MixtureDensity):
         runs = [grow(X[fit], weights[fit], blur, bool(self.guarded), rng, X[test]) for fit, test in folds]
         held_out = np.concatenate([weights[test] for _, test in folds])
         scores: list[Array] = []
-        best = 0
+        best, toll = 0, self.guarded * LEAST_GAIN / len(held_out)
         for i in tqdm(range(most), desc="Greedy EM", unit=" sizes") if self.verbose else range(most):
             scores.append(np.concatenate([next(run)[1] for run in runs]) * held_out)
-            if holdout.lead(-scores[i], -scores[best]) > self.guarded + 1e-3:
+            if holdout.lead(toll - scores[i], -scores[best]) > self.guarded / 2 + 1e-3:
                 best = i
             if i - best == PATIENCE:
                 break

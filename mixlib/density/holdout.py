@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mixlib.density.columns import tame
+from mixlib.density.columns import REACH, tame
 from mixlib.jit import Array
 
 
@@ -24,6 +24,12 @@ def distinct_rows(X: Array, weights: Array | None = None) -> tuple[Array, Array]
     first, group = row_groups(X)
     counts = np.bincount(group, weights)
     return X[first], counts / counts.min()
+
+
+def without_strays(X: Array, weights: Array, least: float, reach: float = REACH) -> tuple[Array, Array]:
+    """Drop wild rows that are fewer than the `least` that a component takes. They would wreck another."""
+    near = tame(X, reach)
+    return (X[near], weights[near]) if 0 < (~near).sum() < least else (X, weights)
 
 
 def folds(X: Array, n_folds: int, rng: np.random.Generator) -> Array:

@@ -31,7 +31,8 @@ def factorise_into(weights: Array, covariances: Array, blur: Array, offsets: Arr
         offset, product = -d * math.log(2 * math.pi) / 2, weights[c]
         for j in range(d):
             row = min(j, r - 1)
-            pivot = max(factors[c, row, j], blur[j])
+            pivot, noise = factors[c, row, j], 1e-13 * covariances[c, row, j]
+            pivot = max(pivot, blur[j], noise if pivot > -1e5 * noise else 0.0)
             factors[c, row, j] = 1.0
             if r > 1:  # Gaussian elimination in place leaves the inverse factor below the diagonal
                 for i in range(j + 1, d):
@@ -56,7 +57,8 @@ def factorise(weights: Array, covariances: Array, blur: Array) -> tuple[Array, A
     """The kernels' offsets (k,) and factors (k, r, d) for covariances (k, r, d).
 
     With `blur` (d,), the offsets give each component's expected log-density after noise of
-    those variances is added to the row. No pivot is allowed to round to less than its blur.
+    those variances is added to the row. No pivot is allowed to round to less than its blur, or to
+    vanish in the rounding of a variance that one wild row has swollen.
     """
     offsets, factors = np.empty(len(covariances)), np.empty(covariances.shape)
     factorise_into(weights, covariances, blur, offsets, factors)
