@@ -15,7 +15,7 @@ from timing import Suite, agree
 from mixlib import GaussianMixture
 from mixlib.jit import Array
 
-COLUMNS, ITERATIONS = 8, 5
+COLUMNS, ITERATIONS = 8, 20  # enough iterations for the rows to be copied
 
 
 def measure(suite: Suite, X: Array, k: int) -> float:

@@ -64,6 +64,22 @@ def test_one_weighted_iteration(n, d, k, full):
     assert_allclose(run.mixture.covariances, expected[2] + (np.diag(blur) if full else blur), atol=1e-10)
 
 
+@shapes
+@both_kinds
+def test_a_large_table_gives_the_same_sums_before_and_after_it_is_packed(n, d, k, full, monkeypatch):
+    monkeypatch.setattr("mixlib.density.mixture.LARGE", 0)
+    rng = np.random.default_rng(n)
+    rows = Rows(rng.normal(size=(n, d)), rng.uniform(size=n), rng.normal(size=d))
+    weights, means, covariances = naive.random_mixture(rng, k, d, full)
+    offsets, factors = factorise(weights, covariances, np.zeros(d))
+    before = [rows.sweep(offsets, means, factors) for _ in range(rows.wait)][0]
+    assert "strips" not in vars(rows)
+    after = rows.sweep(offsets, means, factors)
+    assert "strips" in vars(rows)
+    assert before[0] == pytest.approx(after[0], rel=1e-13)
+    assert_array_equal(before[1], after[1])
+
+
 def test_smoothing_adds_the_typical_conditional_variance():
     weights, _, covariances = naive.random_mixture(np.random.default_rng(0), 3, 4, full=True)
     moments = np.zeros((3, 6, 4))

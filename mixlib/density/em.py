@@ -104,6 +104,7 @@ def _iterate(
     moments, work = np.empty((k, 2 + r, d)), kernels.workspace(k, d)
     while done < len(trace) and not has_converged(trace[:done], tol):
         factorise_into(weights, covariances, blur, offsets, factors)
+        moments.fill(0.0)
         log_likelihood = kernels.sweep_into(Z, row_weights, offsets, means, factors, work, moments)
         smooth(moments, weights, factors, smoothing)
         maximise(moments, weight, blur, weights, means, covariances)

@@ -197,9 +197,8 @@ def workspace(k: int, d: int) -> tuple[Array, Array, Array]:
 def sweep_into(
     Z: Array, weights: Array, offsets: Array, means: Array, factors: Array, work: Any, moments: Array
 ) -> float:
-    """The E-step fused with the sums of the M-step. Fills `moments`, and returns the log-likelihood."""
+    """The E-step fused with the sums of the M-step. Adds to `moments`, and returns the log-likelihood."""
     (shares, scratch, log_density), log_likelihood = work, 0.0
-    moments.fill(0.0)
     for s in range(0, len(Z), BLOCK):
         block = Z[s : s + BLOCK]
         log_joint(block, offsets, means, factors, shares)
@@ -212,8 +211,23 @@ def sweep_into(
 def sweep(Z: Array, weights: Array, offsets: Array, means: Array, factors: Array) -> tuple[float, Array]:
     """The weighted log-likelihood, and the moments."""
     k, r, d = factors.shape
-    moments = np.empty((k, 2 + r, d))
+    moments = np.zeros((k, 2 + r, d))
     return sweep_into(Z, weights, offsets, means, factors, workspace(k, d), moments), moments
+
+
+@kernel
+def sweep_unpacked(
+    X: Array, centre: Array, weights: Array, offsets: Array, means: Array, factors: Array
+) -> tuple[float, Array]:
+    """`sweep`, packing the rows X a block at a time."""
+    k, r, d = factors.shape
+    moments, log_likelihood, identity = np.zeros((k, 2 + r, d)), 0.0, np.empty((0, 0))
+    strips, work = new_strips(BLOCK, d), workspace(k, d)
+    for s in range(0, len(weights), BLOCK):
+        own = weights[s : s + BLOCK]
+        pack(X[s * LANES : (s + BLOCK) * LANES], centre, identity, strips[: len(own)])
+        log_likelihood += sweep_into(strips[: len(own)], own, offsets, means, factors, work, moments)
+    return log_likelihood, moments
 
 
 @kernel

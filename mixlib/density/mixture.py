@@ -18,6 +18,8 @@ from mixlib.jit import Array, in_pieces, inner_kernel, kernel, run_in_pieces
 from mixlib.simd import LANES
 
 IDENTITY = np.empty((0, 0))
+LARGE = 2**26  # bytes
+UNPACKED_SWEEPS = 16
 
 
 @inner_kernel
@@ -161,32 +163,46 @@ def evaluate(X: Array, terms: tuple[Array, ...], responsibilities: bool = False)
 
 
 class Rows:
-    """Weighted rows, packed once for many sweeps."""
+    """Weighted rows, packed once for many sweeps.
+
+    Fresh memory for a LARGE copy can cost as much as UNPACKED_SWEEPS sweeps lose without one. So that copy
+    waits until they have run, and a short fit makes none.
+    """
 
     def __init__(self, X: Array, weights: Array, centre: Array, transform: Array = IDENTITY) -> None:
-        n, d = X.shape
-        self.centre, self.transform, self.weight = centre, transform, float(weights.sum())
-        self.strips = kernels.new_strips.py_func(-(-n // LANES), d)
-        self.weights = np.zeros((len(self.strips), LANES))
-        self.weights.ravel()[:n] = weights
+        self.X, self.centre, self.transform, self.weight = X, centre, transform, float(weights.sum())
+        self.weights = np.zeros((-(-len(X) // LANES), LANES))
+        self.weights.ravel()[: len(X)] = weights
+        self.wait = UNPACKED_SWEEPS if X.nbytes > LARGE and not transform.size else 0
+
+    @cached_property
+    def strips(self) -> Array:
+        X, centre, transform = self.X, self.centre, self.transform
+        strips = kernels.new_strips.py_func(len(self.weights), X.shape[1])
         run_in_pieces(
-            lambda a, b: kernels.pack(X[a * LANES : b * LANES], centre, transform, self.strips[a:b]),
-            len(self.strips),
-            n * (20 * d + transform.size),
+            lambda a, b: kernels.pack(X[a * LANES : b * LANES], centre, transform, strips[a:b]),
+            len(strips),
+            len(X) * (20 * X.shape[1] + transform.size),
         )
+        return strips
 
     def cost(self, covariances: Array) -> int:
         return self.weights.size * row_cost(covariances)
 
     def sweep(self, offsets: Array, means: Array, factors: Array) -> tuple[float, Array]:
         """`kernels.sweep` on all threads, its pieces added in a fixed order."""
-        pieces = in_pieces(
-            lambda a, b: kernels.sweep(self.strips[a:b], self.weights[a:b], offsets, means, factors),
-            len(self.strips),
-            self.cost(factors),
-        )
+        self.wait -= 1
+        strips = self.strips if self.wait < 0 else None
+
+        def piece(a: int, b: int) -> tuple[float, Array]:
+            terms = self.weights[a:b], offsets, means, factors
+            if strips is None:
+                return kernels.sweep_unpacked(self.X[a * LANES : b * LANES], self.centre, *terms)
+            return kernels.sweep(strips[a:b], *terms)
+
+        pieces = in_pieces(piece, len(self.weights), self.cost(factors))
         log_likelihood, moments = next(pieces)
-        for piece in pieces:
-            log_likelihood += piece[0]
-            moments += piece[1]
+        for more in pieces:
+            log_likelihood += more[0]
+            moments += more[1]
         return log_likelihood, moments

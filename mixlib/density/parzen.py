@@ -80,7 +80,7 @@ class Parzen(Density):
         rows, windows = Rows(X[test], weights[test], np.zeros(len(blur))), (X, np.log(weights), 1.0 * folds)
         own_folds = np.zeros_like(rows.weights)
         own_folds.ravel()[: len(test)] = folds[test]
-        cost = len(test) * len(X) * (2 * len(blur) + 25)
+        strips, cost = rows.strips, len(test) * len(X) * (2 * len(blur) + 25)
 
         def loss(log_scale: float) -> float:
             variances = (math.exp(log_scale) * spread) ** 2 + blur
@@ -88,7 +88,7 @@ class Parzen(Density):
 
             def piece(a: int, b: int) -> float:
                 return _held_out_likelihood(
-                    rows.strips[a:b], rows.weights[a:b], own_folds[a:b], *windows, variances
+                    strips[a:b], rows.weights[a:b], own_folds[a:b], *windows, variances
                 )
 
             return -float(rows.weight * peak + sum(in_pieces(piece, len(own_folds), cost)))
