@@ -48,7 +48,7 @@ def parse_value(name: str, text: str, default: Any) -> Any:
         value = ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
     except (ValueError, SyntaxError):
         value = text
-    if isinstance(default, list):
+    if isinstance(default, list | tuple):
         items = value if isinstance(value, list | tuple) else text.strip("[]").split(",")
         return [parse_value(name, str(item).strip(), next(iter(default), "")) for item in items]
     kinds = (float, int, type(None)) if isinstance(default, float) else (type(default),)

@@ -100,7 +100,7 @@ def _changes(usual: dict[str, dict[str, Any]], given: Mapping[str, str]) -> dict
         for name in takers:
             default = usual[name][key]
             value = parse_value(key, text, default)
-            if value != default:
+            if value != (list(default) if isinstance(default, tuple) else default):
                 changes[name][key] = value
     return changes
 
