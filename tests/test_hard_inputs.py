@@ -180,11 +180,22 @@ def test_a_fill_value_spoils_no_other_row(estimator, value, cells):
 
 
 @each([GaussianMixture(4), CLASSIFIERS[0]])
-def test_a_fill_value_that_no_covariance_can_hold_is_named(estimator):
-    rows, labels = naive.clusters(centres=8 * np.eye(3, 6))
-    rows[5, 1] = 9.97e36
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_fill_value_beyond_all_precision_is_harmless_or_named(estimator, count):
+    clean, labels = naive.clusters(centres=8 * np.eye(3, 6))
+    rows = clean.copy()
+    rows[::75][:count, 1] = 9.97e36
+    try:  # which of the two depends on how the processor rounds
+        model = fit(estimator, rows, labels)
+    except ValueError as error:
+        assert "9.97e+36, too far" in str(error)
+    else:
+        assert adjusted_rand_score(labels, model.predict(clean)) > 0.9
+
+
+def test_a_collapse_beside_a_fill_value_names_it():
     with pytest.raises(ValueError, match=r"9.97e\+36, too far"):
-        fit(estimator, rows, labels)
+        fit(GaussianMixture(4, reg_covar=0), np.vstack([X, [0, 9.97e36]]))
 
 
 @pytest.mark.parametrize("d", [4, 8])

@@ -140,7 +140,10 @@ def run(
             trace[done], done = log_likelihood / rows.weight, done + 1
         progress(done - before)
         if not -1e290 < trace[done - 1] < np.inf:
-            raise Collapse("A component collapsed onto too few rows. Leave reg_covar at 'auto', or raise it.")
+            raise Collapse(
+                "A component collapsed onto too few rows. Look for a fill value such as 1e37, "
+                "and leave reg_covar at 'auto', or raise it."
+            )
         converged = has_converged(trace[:done], tol)
     if np.count_nonzero(weights) < len(weights):
         weights, means, covariances = (part[weights > 0] for part in state)
