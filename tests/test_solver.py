@@ -216,6 +216,16 @@ def test_limits_that_only_a_random_rule_keeps_are_refused():
     assert sorted(caught.value.nearest_limits) == [0.5, 1]
 
 
+def test_costs_by_hand():
+    sets = np.array([[1, 0, 0], [1, 0, 0], [1, 1, 0], [1, 1, 0], [1, 1, 1]], bool)
+    problem, truth = class_selective(3, 1, 1, {1: 1}), np.eye(3)[[0, 1, 1, 2, 2]]
+    expected = [3.5 / 5, 0.4, 0.2, 0.5]
+    assert_allclose(naive.outcome(problem, sets, truth), expected)
+    assert_allclose(
+        problem.table @ problem.mass(sets, truth) / [5, *problem.shares(truth.sum(axis=0))], expected
+    )
+
+
 EYE = np.eye(2)
 
 

@@ -34,7 +34,7 @@ class Density(DensityMixin, BaseEstimator):
             with one_blas_thread(X.size):
                 self.mixture_ = self._fit(X, columns.resolution(X) if step is None else step, **options)
         except Collapse:
-            if (near := columns.tame(X, 1e5)).all():
+            if (near := columns.tame(X, columns.FILL_REACH)).all():
                 raise
             raise ValueError(
                 f"X holds {max(X[~near].flat, key=abs):g}, too far from the rest of its column to be fitted "

@@ -9,6 +9,7 @@ from mixlib.jit import Array
 
 SAMPLE = 512  # evenly spaced rows, enough for a quantile
 REACH = 100.0  # spreads from the median, beyond which a value is wild
+FILL_REACH = 1e5  # and beyond which it is likely a fill value, whose square leaves the rest few digits
 
 
 def sorted_sample(X: Array) -> Array:

@@ -99,8 +99,8 @@ def _iterate(
     smoothing: float,
 ) -> int:
     """EM without leaving compiled code, where an iteration is quicker than a call from Python."""
-    offsets, factors = factorise(weights, covariances, blur)
-    k, r, d = factors.shape
+    k, r, d = covariances.shape
+    offsets, factors = np.empty(k), np.empty((k, r, d))
     moments, work = np.empty((k, 2 + r, d)), kernels.workspace(k, d)
     while done < len(trace) and not has_converged(trace[:done], tol):
         factorise_into(weights, covariances, blur, offsets, factors)

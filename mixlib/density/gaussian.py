@@ -95,13 +95,14 @@ class GaussianMixture(MixtureDensity):
         centre, spread = columns.centre_and_spread(X)
         transform = principal_axes(X, weights).T.copy() if self.covariance_type == "orthogonal" else IDENTITY
         blur = self._blur(step, transform)
+        rows = Rows(X, weights, centre, transform)
         spread = np.full(d, max(spread.max(), step.max())) if transform.size else np.maximum(spread, step)
         given = self._given(shape, centre, transform)
 
         bar = tqdm(desc="EM", unit=" iterations") if self.verbose else None
         progress = int if bar is None else bar.update
         if k == 1 or given[1] is not None:
-            rows, start = Rows(X, weights, centre, transform), given
+            start = given
             if any(part is None for part in given):
                 means = np.zeros((1, d)) if given[1] is None else given[1]
                 start = _fill(given, em.split(rows, means, _along_columns(spread, shape[1]), blur))
@@ -115,7 +116,7 @@ class GaussianMixture(MixtureDensity):
             runs = (em.run(trial, _fill(given, start), blur, max_iter, tol, progress) for start in starts)
             best = em.best(runs)
             if not isinstance(some, slice):
-                rows, found = Rows(X, weights, centre, transform), best.mixture
+                found = best.mixture
                 best = em.run(
                     rows, (found.weights, found.means, found.covariances), blur, max_iter, tol, progress
                 )

@@ -110,7 +110,7 @@ class GreedyMixture(MixtureDensity):
         rng = np.random.default_rng(self.random_state)
         kept = Redundancy(X).kept
         points, weights = holdout.distinct_rows(X[:, kept])
-        points, weights = holdout.without_strays(points, weights, 2 * kept.sum(), reach=1e5)
+        points, weights = holdout.without_strays(points, weights, 2 * kept.sum(), columns.FILL_REACH)
         centre, spread = columns.centre_and_spread(points)
         spread = np.maximum(spread, step[kept])
         if (20 * step[kept] > spread).all():  # on so coarse a lattice, equal rows are chance and not copies
