@@ -21,6 +21,8 @@ from numba.extending import is_jitted
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
+from mixlib import simd
+
 Array = NDArray[Any]
 T = TypeVar("T")
 
@@ -32,11 +34,11 @@ WORTH_A_THREAD = 3e6  # below this many multiply-adds, waking a thread costs mor
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function` at its first call, and cache it on disk where a folder is writable."""
-    # numba would not notice a change in a kernel that this one calls in another file. It names
-    # cache files after __qualname__, so that carries a digest of everything within reach.
-    files = Path(inspect.getfile(function)), Path(__file__), Path(__file__).with_name("simd.py")
+    # numba would not notice another vector width, or a change in a kernel that this one calls in another
+    # file. It names cache files after __qualname__, so that carries a digest of all that shapes the code.
+    files = Path(inspect.getfile(function)), Path(__file__), Path(simd.__file__)
     callees = sorted(f.py_func.__qualname__ for f in function.__globals__.values() if is_jitted(f))
-    digest = hashlib.sha256(b"".join(map(Path.read_bytes, files)) + " ".join(callees).encode())
+    digest = hashlib.sha256(b"".join(map(Path.read_bytes, files)) + f"{callees} {simd.LANES}".encode())
     function.__qualname__ += "_" + digest.hexdigest()[:8]
     options |= {"nogil": True, "fastmath": FASTMATH, "error_model": "numpy"}
     try:
