@@ -1,15 +1,9 @@
 """Gaussian mixture classifiers, and decisions that keep limits on their risks."""
 
 from mixlib.classify import MCE, MMP, Criterion, Margin, MixtureClassifier, resize_by_mmp
+from mixlib.constrained import ConstrainedClassifier
 from mixlib.datasets import load_mnist
-from mixlib.decide import (
-    ConstrainedClassifier,
-    Constraint,
-    DecisionProblem,
-    InfeasibleError,
-    class_selective,
-    solve,
-)
+from mixlib.decide import Constraint, DecisionProblem, InfeasibleError, class_selective, solve
 from mixlib.density import AutoClass, GaussianMixture, GreedyMixture, Parzen, principal_axes
 from mixlib.digits import DigitClassifier
 from mixlib.features import GradientFeatures

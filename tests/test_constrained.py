@@ -22,9 +22,9 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from mixlib import ConstrainedClassifier
 from mixlib.classify import MixtureClassifier
 from mixlib.decide import (
-    ConstrainedClassifier,
     Constraint,
     DecisionProblem,
     InfeasibleError,

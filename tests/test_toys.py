@@ -5,8 +5,8 @@ import pytest
 from distributed import Client
 from scipy import stats
 
+from mixlib import ConstrainedClassifier
 from mixlib.classify import MixtureClassifier
-from mixlib.decide import ConstrainedClassifier
 from mixlib.density import GreedyMixture
 from mixlib.workbook.toys import OPTIONS, PROBLEMS, PaperRule, learn, load_toy, study
 

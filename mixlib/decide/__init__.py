@@ -1,11 +1,9 @@
 """From posteriors to answers that respect limits. An answer is a set of classes."""
 
-from mixlib.decide.constrained import ConstrainedClassifier
 from mixlib.decide.problem import Constraint, DecisionProblem, Problem, class_selective
 from mixlib.decide.solver import InfeasibleError, Rule, solve
 
 __all__ = [
-    "ConstrainedClassifier",
     "Constraint",
     "DecisionProblem",
     "InfeasibleError",

@@ -16,10 +16,10 @@ from mixlib.checks import all_or_nothing, check_choice, check_count, check_label
 from mixlib.classify import MixtureClassifier
 from mixlib.decide.bounds import Bounds, require_rows
 from mixlib.decide.calibration import Labelled, Recalibration, calibrate
-from mixlib.decide.posteriors import innermost, least_density, out_of_fold, read
 from mixlib.decide.problem import Problem, class_selective
 from mixlib.decide.solver import Rule, solve
 from mixlib.jit import Array
+from mixlib.posteriors import innermost, least_density, out_of_fold, read
 
 DRAWS = 20_000  # rows drawn from the fitted densities, for the plug-in rule's integral
 LIMITS = "max_error", "max_indistinct", "max_class_error", "confidence", "problem"
