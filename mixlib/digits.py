@@ -112,14 +112,15 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
         return self.classifier_.predict(rows)
 
     def predict_proba(self, X: Any) -> Array:
-        return self.proba_from_log_density(self.class_log_density(X))
+        return self.proba_and_typicality(X)[0]
 
     def class_log_density(self, X: Any) -> Array:
         rows = self.features(X)
         return self.classifier_.class_log_density(rows)
 
-    def proba_from_log_density(self, log_density: Array) -> Array:
-        return self.classifier_.proba_from_log_density(log_density)
+    def proba_and_typicality(self, X: Any) -> tuple[Array, Array]:
+        rows = self.features(X)
+        return self.classifier_.proba_and_typicality(rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

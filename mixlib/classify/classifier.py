@@ -222,11 +222,12 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[best]
 
     def predict_proba(self, X: Any) -> Array:
-        return self.proba_from_log_density(self.class_log_density(X))
+        return self.proba_and_typicality(X)[0]
 
-    def proba_from_log_density(self, log_density: Array) -> Array:
-        """`predict_proba`, for a caller who has `class_log_density` already."""
-        return by_rows(lambda rows: softmax(self.model_.scores_from(rows) / self.temperature_), log_density)
+    def proba_and_typicality(self, X: Any) -> tuple[Array, Array]:
+        """`predict_proba`, and class log-densities that are comparable between rows, in one pass."""
+        logs = self.class_log_density(X)
+        return by_rows(lambda rows: softmax(self.model_.scores_from(rows) / self.temperature_), logs), logs
 
     def predict_pseudo_proba(self, X: Any) -> Array:
         """Chen et al.'s f = 1 - exp(-lambda p^t). Far from every class, all are near 0."""
