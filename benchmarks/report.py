@@ -15,7 +15,7 @@ from matplotlib.ticker import LogLocator
 from threadpoolctl import threadpool_info
 from timing import COLUMNS, results_folder
 
-from mixlib.workbook.style import COLOURS
+from mixlib.workbook.plots.style import COLOURS
 
 PACKAGES = "mixlib", "numba", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "mlpack", "torch"
 TEXT = dict.fromkeys(["peer", "unit", "note"], str)

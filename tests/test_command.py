@@ -20,8 +20,9 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 import mixlib
 from mixlib import datasets
-from mixlib.workbook import cli, reproduce, run
-from mixlib.workbook.execute import parse_value
+from mixlib.workbook import cli
+from mixlib.workbook.running import reproduce, run
+from mixlib.workbook.running.execute import parse_value
 
 NOTEBOOKS = {
     "00-index": ["", "print(list(read_scoreboard().cell), list(read_claims().verdict))"],
@@ -42,7 +43,7 @@ def add_notebook(root, name, parameters, *cells):
     nbformat.write(book, root / "notebooks" / f"{name}.ipynb")
 
 
-def start(root, *arguments, cwd=None):
+def start(root, *arguments, cwd=None, interruptible=False):
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "mixlib.workbook.cli", *arguments],
         cwd=cwd or root,
@@ -50,6 +51,8 @@ def start(root, *arguments, cwd=None):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
+        # A shell starts a background job with Ctrl-C ignored, and children inherit that.
+        preexec_fn=(lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) if interruptible else None,
     )
 
 
@@ -117,6 +120,20 @@ def test_a_partial_rerun_elsewhere_changes_no_byte(root):
     assert snapshot(root) == before
 
 
+def test_a_results_folder_of_0_1_0_is_read_and_updated(root, tmp_path):
+    old = Path(__file__).with_name("results-0.1.0")
+    out = shutil.copytree(old, tmp_path / "results")
+    command(root, "reproduce", "chen", "index", "-p", "size", "5", "--out", str(out))
+    before, after = (
+        json.loads((folder / "manifest.json").read_bytes())["notebooks"] for folder in (old, out)
+    )
+    assert after["jrad"] == before["jrad"] and after["chen"]["parameters"]["size"] == 5
+    jrad = {cell: value for cell, value in scores(old).items() if "/" in cell}
+    assert len(jrad) == 2 and scores(out) == {"0": 5} | jrad
+    assert str(["0", *jrad]) in (out / "index" / "00-index.ipynb").read_text()
+    assert (old / "chen" / "sizes.csv").exists() and not (out / "chen" / "sizes.csv").exists()
+
+
 def test_changed_parameters_leave_the_reference_alone_and_paths_are_the_callers(root, tmp_path):
     add_notebook(root, "03-own", "path = ''", "print(open(path).read())")
     (tmp_path / "12").write_text("the caller's")
@@ -152,7 +169,7 @@ def test_ctrl_c_stops_the_kernel_and_leaves_the_earlier_results_whole(root):
     wait = "import os, time\nwith open('p', 'w') as f: f.write(str(os.getpid()))\nos.rename('p', 'pid')"
     add_notebook(root, "03-slow", "", "compare('chen', 'table-3', {1: 1})", wait, "time.sleep(600)")
     before = snapshot(root)
-    process = start(root, "reproduce", "slow")
+    process = start(root, "reproduce", "slow", interruptible=True)
     while not (root / "pid").exists() and process.poll() is None:
         time.sleep(0.05)
     process.send_signal(signal.SIGINT)

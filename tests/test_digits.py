@@ -7,8 +7,9 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
 
 from mixlib import ConstrainedClassifier, DigitClassifier
-from mixlib.workbook import chen, stored
-from mixlib.workbook.bootstrap import interval, resampled_errors
+from mixlib.workbook import stored
+from mixlib.workbook.chen import recipe as chen
+from mixlib.workbook.chen.bootstrap import interval, resampled_errors
 
 DIGITS = load_digits()
 IMAGES, LABELS = DIGITS.images, np.array(list("abcdefghij"))[DIGITS.target]

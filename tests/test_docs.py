@@ -6,8 +6,8 @@ import nbformat
 import pytest
 
 from mixlib.datasets import ROOT
-from mixlib.workbook.execute import defaults
-from mixlib.workbook.run import notebooks
+from mixlib.workbook.running.execute import defaults
+from mixlib.workbook.running.run import notebooks
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)

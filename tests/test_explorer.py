@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from mixlib.workbook.explorer import Explorer
+from mixlib.workbook.plots.explorer import Explorer
 from mixlib.workbook.toys import trial
 
 

@@ -12,8 +12,8 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 
 from mixlib.datasets import ROOT
-from mixlib.workbook.execute import defaults
-from mixlib.workbook.run import REFERENCE, notebooks
+from mixlib.workbook.running.execute import defaults
+from mixlib.workbook.running.run import REFERENCE, notebooks
 
 
 @pytest.fixture(params=notebooks().values(), ids=notebooks())
@@ -38,6 +38,31 @@ def test_outputs_hold_no_error_and_no_path_of_a_machine(cells):
     assert all(output.output_type != "error" for output in outputs)
     text = " ".join(output.get("text") or output.data.get("text/plain", "") for output in outputs)
     assert not re.findall(r"(?<![\w.])/\w+/\w+\S*|site-packages", text)
+
+
+def errors_beside_limits(cell):
+    """Each (error, limit) in the tables that a cell shows: a report's row, or a frontier's rows."""
+    for output in cell.outputs:
+        text = output.get("data", {}).get("text/plain", "")
+        if re.search(r"value +low +high +limit", text):
+            yield from re.findall(r"^error +(\S+) +\S+ +\S+ +(\S+)", text, re.MULTILINE)
+        if re.match(r" +error .*\nmax_error", text):
+            yield from (row[::-1] for row in re.findall(r"^([\d.]+) +(\S+)", text, re.MULTILINE))
+
+
+def test_no_tolerance_would_hide_a_broken_limit():
+    books = {name: nbformat.read(path, 4) for name, path in notebooks().items()}
+    kept = [
+        (name, float(tag.removeprefix("tolerance=")), float(limit) - float(error))
+        for name, book in books.items()
+        for cell in book.cells
+        for tag in cell.metadata.get("tags", [])
+        if tag.startswith("tolerance=")
+        for error, limit in errors_beside_limits(cell)
+        if float(error) <= float(limit)
+    ]
+    assert {"digits-under-limits", "your-data", "better-digits"} <= {name for name, _, _ in kept}
+    assert not [(name, tolerance, gap) for name, tolerance, gap in kept if tolerance > gap]
 
 
 def test_the_reference_results_are_those_of_a_whole_default_run():

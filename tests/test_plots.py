@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mixlib.workbook import plots
+from mixlib.workbook.plots import decisions
 
 LABELS = [r"$\oops$", "_hidden", "plain"]
 
@@ -29,8 +30,8 @@ def colours(patch):
 
 def test_a_set_is_painted_in_the_colours_of_its_members():
     ax = plots.plot_partition(quadrants, extent=(-1, 1, -1, 1)).axes[0]
-    image, half = np.asarray(ax.images[0].get_array()), plots.PIXELS // 2
-    third = colours(plots.paint(np.tile([False, False, True], (plots.PIXELS**2, 1))))
+    image, half = np.asarray(ax.images[0].get_array()), decisions.PIXELS // 2
+    third = colours(decisions.paint(np.tile([False, False, True], (decisions.PIXELS**2, 1))))
     assert len(colours(image[:half])) == 2
     assert colours(image[half:, :half]) == colours(image[:half, :half]) | third
     assert colours(image[half:, half:]) == {(217, 217, 217)}
@@ -51,16 +52,16 @@ def test_labels_and_column_names_stay_text():
 def test_confusion_counts_match_a_crosstab():
     rng = np.random.default_rng(1)
     sets, y = rng.random((500, 3)) < 0.5, rng.choice([7, -1, 3], 500)
-    answers, counts = plots.set_confusion(sets, y, [-1, 3, 7])
-    expected = pd.crosstab(np.array([plots.set_name(row, "abc") for row in sets]), y)
-    assert_array_equal(counts, expected.loc[[plots.set_name(row, "abc") for row in answers]])
+    answers, counts = decisions.set_confusion(sets, y, [-1, 3, 7])
+    expected = pd.crosstab(np.array([decisions.set_name(row, "abc") for row in sets]), y)
+    assert_array_equal(counts, expected.loc[[decisions.set_name(row, "abc") for row in answers]])
 
 
 def test_rare_sets_are_pooled_and_no_row_is_lost():
     sets = np.array(list(itertools.product([False, True], repeat=8)))
     y = np.arange(len(sets)) % 7
     ax = plots.plot_set_confusion(sets, y, range(8)).axes[0]
-    assert len(ax.get_xticks()) == plots.MOST_SETS + 2
+    assert len(ax.get_xticks()) == decisions.MOST_SETS + 2
     assert sum(int(text.get_text()) for text in ax.texts) == len(sets)
     errors = sum(int(text.get_text()) for text in ax.texts if text.get_weight() == "bold")
     assert errors == (~sets[np.arange(len(y)), y]).sum()
@@ -80,3 +81,12 @@ def test_the_frontier_draws_both_prices_against_the_error():
     indistinct, rejected = plots.plot_frontier(table).axes[0].lines
     assert_array_equal(indistinct.get_xydata(), table[["error", "indistinct"]])
     assert_array_equal(rejected.get_xydata(), table[["error", "rejected"]])
+
+
+def test_without_the_style_a_legend_stays_within_its_figure_and_no_setting_changes():
+    plt.close(plt.figure())  # pyplot chooses its backend
+    before = dict(plt.rcParams)
+    figure = plots.plot_partition(quadrants, extent=(-1, 1, -1, 1), classes=["a long name", "b", "c"])
+    figure.canvas.draw()
+    assert figure.axes[0].get_legend().get_window_extent().x1 <= figure.bbox.x1
+    assert dict(plt.rcParams) == before

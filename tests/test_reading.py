@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mixlib.workbook import run
 from mixlib.workbook.answers import answer_table, write_answers
 from mixlib.workbook.reading import Table
+from mixlib.workbook.running import run
 
 CLEAN = "kind,length,mass\n007,1.5,1200\n7,-2.25,3\n007,3,4.125\n7,0.5,1e-3\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -126,7 +126,7 @@ def test_answers_keep_the_labels_and_nothing_runs_in_a_spreadsheet(tmp_path):
 
 def test_answers_overwrite_nothing_and_stay_out_of_the_reference_results(tmp_path, monkeypatch):
     def write(answer, out):
-        current = run.Run("your-data", {}, "", str(out))
+        current = run.NotebookRun("your-data", {}, "", str(out))
         monkeypatch.setenv(run.VARIABLE, current.environment()[run.VARIABLE])
         path = write_answers(pd.DataFrame({"answer": [answer]}), tmp_path / "new.csv")
         return path.relative_to(tmp_path).as_posix()

@@ -13,12 +13,10 @@ from mixlib.workbook import (
     read_claims,
     read_scoreboard,
     record_claim,
-    results,
-    run,
     save_table,
-    scoreboard,
     stored,
 )
+from mixlib.workbook.running import results, run, scoreboard
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +27,7 @@ def staging(tmp_path, monkeypatch):
     monkeypatch.setattr(run, "REFERENCE", tmp_path / "reference")
     monkeypatch.setattr(results, "notebooks", lambda: ["chen", "jrad"])
     (tmp_path / "staging").mkdir()
-    current = run.Run("chen", {"seed": 3}, str(tmp_path / "staging"), str(tmp_path / "out"))
+    current = run.NotebookRun("chen", {"seed": 3}, str(tmp_path / "staging"), str(tmp_path / "out"))
     monkeypatch.setenv(run.VARIABLE, current.environment()[run.VARIABLE])
     return tmp_path / "staging"
 

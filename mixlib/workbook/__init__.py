@@ -1,8 +1,17 @@
-"""What the notebooks need beyond the estimators. Importing it sets the one plotting style."""
+"""What the notebooks need beyond the estimators, with a place for each job.
 
-from mixlib.workbook import style
-from mixlib.workbook.results import read_claims, record_claim, save_figure, save_table, stored
-from mixlib.workbook.scoreboard import compare, compared, read_scoreboard
+running/             runs notebooks, and keeps their tables, figures and verdicts
+reading, answers     read a user's table, and write the answers for its rows
+plots/               every picture, and the style that notebooks ask for
+chen/, toys          the experiments of Chen et al. and of Jrad et al.
+cli                  the `mixlib` command
+
+Importing any of them changes nothing global.
+"""
+
+from mixlib.workbook.plots.style import use_style
+from mixlib.workbook.running.results import read_claims, record_claim, save_figure, save_table, stored
+from mixlib.workbook.running.scoreboard import compare, compared, read_scoreboard
 
 __all__ = [
     "compare",
@@ -13,6 +22,5 @@ __all__ = [
     "save_figure",
     "save_table",
     "stored",
+    "use_style",
 ]
-
-style.apply()

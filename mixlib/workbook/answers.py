@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mixlib.workbook.results import spreadsheet_text
-from mixlib.workbook.run import REFERENCE, current_run
+from mixlib.workbook.running.results import spreadsheet_text
+from mixlib.workbook.running.run import REFERENCE, current_run
 
 
 def answer_table(model: Any, X: pd.DataFrame, beside: pd.DataFrame) -> pd.DataFrame:

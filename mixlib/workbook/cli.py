@@ -1,15 +1,16 @@
 """The `mixlib` command."""
 
 import argparse
+import logging
 import shutil
 import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from mixlib.workbook.execute import NotebookError
-from mixlib.workbook.reproduce import reproduce
-from mixlib.workbook.run import notebooks
+from mixlib.workbook.running.execute import NotebookError
+from mixlib.workbook.running.reproduce import reproduce
+from mixlib.workbook.running.run import notebooks
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -54,6 +55,7 @@ def copy_notebooks(folder: Path) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    logging.getLogger("papermill").addHandler(logging.NullHandler())  # it would call a stopped kernel dead
     try:
         if options.command == "reproduce":
             out = reproduce(options.names, options.out, dict(options.parameters), options.jobs)
@@ -62,7 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             copy_notebooks(options.folder)
             print(f"The notebooks are in {options.folder}")
         else:
-            from mixlib.workbook.site import render_site  # nbconvert is slow to import
+            from mixlib.workbook.running.site import render_site  # nbconvert is slow to import
 
             print(f"Open {render_site(options.folder)}")
     except (ValueError, OSError, NotebookError) as error:

@@ -1,6 +1,9 @@
 """The one look of every figure and table."""
 
+from typing import Any
+
 import matplotlib
+import matplotlib.pyplot as plt
 import pandas as pd
 from cycler import cycler
 
@@ -9,7 +12,26 @@ from cycler import cycler
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#000000"]
 
 
-def apply() -> None:
+def subplots(*shape: int, **options: Any) -> tuple[Any, Any]:
+    """`pyplot.subplots`, with the palette and room for legends, even without `use_style`."""
+    figure, axes = plt.subplots(*shape, layout="constrained", **options)
+    for ax in figure.axes:
+        ax.set_prop_cycle(color=COLOURS)
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def use_style() -> None:
+    """Give all later figures and tables the workbook's look, by setting matplotlib's and pandas's options.
+
+    Examples
+    --------
+    >>> with matplotlib.rc_context():
+    ...     use_style()
+    ...     matplotlib.rcParams["image.cmap"]
+    'cividis'
+    >>> pd.reset_option("^display")
+    """
     matplotlib.rcParams.update(
         {
             "axes.prop_cycle": cycler(color=COLOURS),

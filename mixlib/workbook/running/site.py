@@ -9,7 +9,7 @@ import nbformat
 from nbconvert import HTMLExporter
 from pygments.formatters import HtmlFormatter
 
-from mixlib.workbook.run import notebooks
+from mixlib.workbook.running.run import notebooks
 
 MATHJAX = "MathJax.js", "LICENSE", "config/*", "extensions/**/*", "fonts/**/*", "jax/**/*"
 

@@ -4,19 +4,18 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
 from mixlib.jit import Array
-from mixlib.workbook.plots import pixel_centres, plot_partition, set_legend
-from mixlib.workbook.style import COLOURS
+from mixlib.workbook.plots.decisions import pixel_centres, plot_partition, set_legend
+from mixlib.workbook.plots.style import COLOURS, subplots
 from mixlib.workbook.toys import CLASSES, OPTIONS, PaperRule, load_toy
 
 
 def _partitions(panels: Mapping[str, dict[str, Any]], width: float, **labels: Any) -> Any:
     """A `plot_partition` of each panel's arguments, side by side under one legend."""
-    figure, axes = plt.subplots(1, len(panels), figsize=(width * len(panels) + 1.4, width + 0.3), sharey=True)
+    figure, axes = subplots(1, len(panels), figsize=(width * len(panels) + 1.4, width + 0.3), sharey=True)
     for ax, (title, arguments) in zip(axes, panels.items(), strict=True):
         plot_partition(**arguments, legend=False, ax=ax)
         ax.set(title=title, aspect=1, **labels)
@@ -58,7 +57,7 @@ def plot_dual(dual: Callable[[Array], float], best: Array) -> Any:
     """A function of the two multipliers, and the point that the solver found."""
     x, y = np.linspace(0, 3, 21), np.linspace(0, 0.8, 17)
     values = np.array([[dual(np.array([a, b])) for a in x] for b in y])
-    figure, ax = plt.subplots(figsize=(5.5, 3.6))
+    figure, ax = subplots(figsize=(5.5, 3.6))
     levels = np.unique(np.quantile(values, [0.1, 0.3, 0.5, 0.7, 0.85, 0.95]).round(3))
     figure.colorbar(ax.contourf(x, y, values, levels, extend="both"), label=r"The dual function, $g(\mu)$")
     ax.contour(x, y, values, levels, colors="black", linewidths=0.4, linestyles="solid")
@@ -70,7 +69,7 @@ def plot_dual(dual: Callable[[Array], float], best: Array) -> Any:
 
 def plot_sizing(X: Array, fits: Mapping[str, Any], scores: pd.Series) -> Any:
     """Densities fitted to the rows X, beside the held-out `scores` of a setting, which their index names."""
-    figure, (*axes, last) = plt.subplots(1, len(fits) + 1, figsize=(2.6 * len(fits) + 3, 2.9))
+    figure, (*axes, last) = subplots(1, len(fits) + 1, figsize=(2.6 * len(fits) + 3, 2.9))
     (left, bottom), (right, top) = X.min(axis=0) - 1.5, X.max(axis=0) + 1.5
     extent = left, right, bottom, top
     for ax, (title, density) in zip(axes, fits.items(), strict=True):
@@ -92,7 +91,7 @@ def plot_trials(trials: pd.DataFrame, by: str) -> Any:
     by_size = len(sizes) > 1  # a row of sizes for each problem, or else a row of problems
     shape = (len(problems), len(sizes)) if by_size else (1, len(problems))
     share: Any = by_size and "row"
-    figure, axes = plt.subplots(
+    figure, axes = subplots(
         *shape, figsize=(3 * shape[1] + 1.4, 2.8 * shape[0]), sharex=share, sharey=share, squeeze=False
     )
     for (i, j), ax in np.ndenumerate(axes.reshape(len(problems), -1)):

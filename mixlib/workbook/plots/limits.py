@@ -2,17 +2,16 @@
 
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
-from mixlib.workbook.style import COLOURS
+from mixlib.workbook.plots.style import COLOURS, subplots
 
 
 def plot_price(summary: pd.DataFrame, confidence: float) -> Any:
     """The share of learning sets that keep both limits, beside the mean loss."""
-    figure, axes = plt.subplots(1, 2, figsize=(9.5, 3.4), sharey=True)
+    figure, axes = subplots(1, 2, figsize=(9.5, 3.4), sharey=True)
     kinds = summary.index.unique("calibration")
     for i, kind in enumerate(kinds):
         rows = summary.xs(kind, level="calibration")
@@ -30,7 +29,7 @@ def plot_price(summary: pd.DataFrame, confidence: float) -> Any:
 
 def plot_schedule(table: pd.DataFrame) -> Any:
     """A limit that changes from one period to the next, the error under it, and the answers withheld."""
-    figure, (top, bottom) = plt.subplots(2, figsize=(7, 4.8), sharex=True)
+    figure, (top, bottom) = subplots(2, figsize=(7, 4.8), sharex=True)
     periods = np.arange(len(table))
     top.stairs(table["limit"], np.arange(len(table) + 1) - 0.5, baseline=None, color="black", label="limit")
     bars = table["error"] - table["low"], table["high"] - table["error"]

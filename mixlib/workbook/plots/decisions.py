@@ -19,7 +19,7 @@ from scipy.ndimage import distance_transform_edt
 
 from mixlib.checks import label_indices
 from mixlib.jit import Array
-from mixlib.workbook.style import COLOURS
+from mixlib.workbook.plots.style import COLOURS, subplots
 
 Extent = tuple[float, float, float, float]  # left, right, bottom, top
 PIXELS = 360  # along each side of a partition
@@ -27,11 +27,24 @@ STRIPE = 6  # pixels
 MOST_SETS = 24  # named in a legend or a confusion matrix
 GREY = (0.85, 0.85, 0.85)
 MARKERS = "o^sDvPX*<>"
+MOST_COLOURS = (
+    6  # classes that the palette tells apart: yellow and black, its last two, don't show once paled
+)
+DARKER = 0.8  # marks and curves, against the areas that they lie on
+CURVE_PIXELS = 90  # along each side of the grid for isodensity curves
+CURVE_LEVELS = [0.03, 0.2, 0.6]  # shares of a class's highest density
+MANY_ROWS = 1000  # more are drawn small, and as a bitmap
+LEGEND_LINES = 18  # in each column of a legend
+MOST_COUNTED = 40  # classes, beyond which a confusion matrix has no room for its numbers
 
 
 def class_colours(n_classes: int) -> Array:
-    """RGB rows. Yellow and black, the palette's last two, don't show once paled."""
-    colours = COLOURS[:n_classes] if n_classes <= 6 else plt.get_cmap("viridis")(np.linspace(0, 1, n_classes))
+    """An RGB row for each class."""
+    colours = (
+        COLOURS[:n_classes]
+        if n_classes <= MOST_COLOURS
+        else plt.get_cmap("viridis")(np.linspace(0, 1, n_classes))
+    )
     return to_rgba_array(colours)[:, :3]
 
 
@@ -95,14 +108,14 @@ def set_legend(
             swatch.append(Line2D([], [], markersize=5, **_marker(members.argmax(), len(classes))))
         handles.append(tuple(swatch))
     side_by_side = {tuple: HandlerTuple(ndivide=None, pad=0)}
-    options = {"title": "Answer", "handlelength": 3, "handler_map": side_by_side, **options}
+    options = {"title": "Answer", "handlelength": 3, "frameon": False, "handler_map": side_by_side, **options}
     legend = where.legend(handles, [""] * len(names), **options)
     for text, name in zip(legend.get_texts(), names, strict=True):  # set late: "_name" would be left out
         text.set_text(name)
 
 
 def _marker(j: int, n_classes: int) -> dict[str, Any]:
-    colour = 0.8 * class_colours(n_classes)[j]
+    colour = DARKER * class_colours(n_classes)[j]
     return {"marker": MARKERS[j % len(MARKERS)], "color": colour, "linestyle": "", "markeredgewidth": 0}
 
 
@@ -119,11 +132,37 @@ def plot_partition(
 ) -> Any:
     """The answer at each point of a plane.
 
-    model : has `predict_set` and `classes_`. Or a function from points to sets, such as
-        `lambda x: rule.predict_set(posteriors(x))`, whose columns `classes` names.
-    X, y : rows of two columns. They set the default `extent` and, with their labels `y`, are drawn.
-    extent : left, right, bottom, top.
-    log_density : a function from points to each class's log-density, for isodensity curves.
+    Parameters
+    ----------
+    model : estimator or callable
+        Has `predict_set` and `classes_`. Or a function from points to sets, such as
+        `lambda x: rule.predict_set(posteriors(x))`.
+    X : array of shape (rows, 2), optional
+        Sets the default `extent`.
+    y : array of shape (rows,), optional
+        The labels of X. With them, the rows are drawn.
+    extent : (left, right, bottom, top), optional
+        The part of the plane to draw.
+    log_density : callable, optional
+        From points to each class's log-density, for isodensity curves.
+    classes : sequence, optional
+        The names of the sets' columns. By default, the model's `classes_`.
+    legend : bool, default True
+        Whether to name the answers beside the picture.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Figure
+
+    Examples
+    --------
+    >>> def answer(points):
+    ...     return np.c_[points[:, 0] < 1, points[:, 0] > -1]
+    >>> figure = plot_partition(answer, extent=(-3, 3, -3, 3), classes=["left", "right"])
+    >>> [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
+    ['left', 'right', 'no decision']
     """
     rows = None if X is None else np.asarray(X, float)
     if rows is not None and rows.shape[1:] != (2,):
@@ -143,22 +182,20 @@ def plot_partition(
     sets = ask(getattr(model, "predict_set", model), PIXELS)
     n_classes = sets.shape[1]
     labels = getattr(model, "classes_", range(n_classes)) if classes is None else classes
-    ax = ax or plt.subplots(figsize=(6.5, 4.6))[1]
+    ax = ax or subplots(figsize=(6.5, 4.6))[1]
     ax.imshow(paint(sets), extent=extent, origin="lower", aspect="auto", interpolation="hanning")
     if log_density is not None:
-        values = ask(log_density, 90).T.reshape(-1, 90, 90)
-        for value, colour in zip(values, 0.8 * class_colours(n_classes), strict=True):
+        values = ask(log_density, CURVE_PIXELS).T.reshape(-1, CURVE_PIXELS, CURVE_PIXELS)
+        for value, colour in zip(values, DARKER * class_colours(n_classes), strict=True):
             relative = np.exp(value - value.max())
-            ax.contour(
-                relative, [0.03, 0.2, 0.6], colors=[colour], linewidths=0.8, extent=extent, origin="lower"
-            )
+            ax.contour(relative, CURVE_LEVELS, colors=[colour], linewidths=0.8, extent=extent, origin="lower")
     if rows is not None and y is not None:
-        codes, many = label_indices(np.asarray(labels), y, len(rows)), len(rows) > 1000
+        codes, many = label_indices(np.asarray(labels), y, len(rows)), len(rows) > MANY_ROWS
         for j in range(n_classes):
             ax.plot(
                 *rows[codes == j].T, markersize=1.5 if many else 3, rasterized=many, **_marker(j, n_classes)
             )
-    if n_classes > 6:  # too many to tell apart by colour: name each, deep inside its region
+    if n_classes > MOST_COLOURS:  # too many to tell apart by colour: name each, deep inside its region
         single = sets & (sets.sum(axis=1) == 1)[:, None]
         for j in np.flatnonzero(single.any(axis=0)).tolist():
             depth = distance_transform_edt(np.pad(single[:, j].reshape(PIXELS, -1), 1))[1:-1, 1:-1]
@@ -169,7 +206,7 @@ def plot_partition(
         answers = _distinct(np.r_[np.eye(n_classes, dtype=bool), sets])[0]
         if len(answers) > MOST_SETS:  # the stripes of the rest can be read from the classes' colours
             answers = answers[(answers.sum(axis=1) == 1) | answers.all(axis=1)]
-        columns_needed = 1 + len(answers) // 18
+        columns_needed = 1 + len(answers) // LEGEND_LINES
         set_legend(
             ax, answers, labels, y is not None, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns_needed
         )
@@ -188,6 +225,28 @@ def plot_set_confusion(sets: Array, y: Any, classes: Sequence[Any] | Array, *, a
     """Count each true class's rows by their answer, as in `(model.predict_set(X), y, model.classes_)`.
 
     Answers that hold the true class are blue and errors are vermilion, in bold. Rare sets share two columns.
+
+    Parameters
+    ----------
+    sets : bool array of shape (rows, classes)
+        Each row's answer.
+    y : array of shape (rows,)
+        Each row's true label.
+    classes : sequence
+        The labels of the columns of `sets`.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Figure
+
+    Examples
+    --------
+    >>> sets = np.array([[True, False], [False, True], [True, True]])
+    >>> figure = plot_set_confusion(sets, ["ill", "well", "ill"], ["ill", "well"])
+    >>> [label.get_text() for label in figure.axes[0].get_xticklabels()]
+    ['ill', 'well', 'no decision']
     """
     answers, counts = set_confusion(sets, y, classes)
     shown = (answers.sum(axis=1) == 1) | answers.all(axis=1)
@@ -201,7 +260,7 @@ def plot_set_confusion(sets: Array, y: Any, classes: Sequence[Any] | Array, *, a
         right = np.r_[right, [[True] * len(classes), [False] * len(classes)]]
 
     size = min(2.5 + 0.42 * len(names), 16), min(2 + 0.34 * len(classes), 14)
-    ax = ax or plt.subplots(figsize=size)[1]
+    ax = ax or subplots(figsize=size)[1]
     blue, vermilion = to_rgba_array([COLOURS[0], COLOURS[3]])[:, :3]
     strength = 0.6 * np.log1p(table.T) / np.log1p(table.max())
     ax.imshow(
@@ -210,7 +269,7 @@ def plot_set_confusion(sets: Array, y: Any, classes: Sequence[Any] | Array, *, a
         interpolation="none",
     )
     for (i, j), count in np.ndenumerate(table):
-        if count and len(classes) <= 40:
+        if count and len(classes) <= MOST_COUNTED:
             ax.text(i, j, count, ha="center", va="center", size=8, weight="normal" if right[i, j] else "bold")
     ax.set_xticks(range(len(names)), map(_text, names), rotation=45, ha="right", rotation_mode="anchor")
     ax.set_yticks(range(len(classes)), map(_text, classes))
@@ -219,18 +278,36 @@ def plot_set_confusion(sets: Array, y: Any, classes: Sequence[Any] | Array, *, a
         Patch(color=blue, alpha=0.6, label="holds the class"),
         Patch(color=vermilion, alpha=0.6, label="error"),
     ]
-    ax.legend(handles=key, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
+    ax.legend(handles=key, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0, frameon=False)
     return ax.figure
 
 
 def plot_frontier(table: pd.DataFrame, *, ax: Any = None) -> Any:
-    """What a lower error costs. `table` is from `ConstrainedClassifier.frontier`."""
-    ax = ax or plt.subplots(figsize=(6, 3.8))[1]
+    """What a lower error costs, in answers that name several classes or none.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From `ConstrainedClassifier.frontier`, with the columns "error", "indistinct" and "rejected".
+    ax : matplotlib Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Figure
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"error": [0.01, 0.05], "indistinct": [0.2, 0.1], "rejected": [0.3, 0.0]})
+    >>> len(plot_frontier(table).axes[0].lines)
+    2
+    """
+    ax = ax or subplots(figsize=(6, 3.8))[1]
     ax.plot(table["error"], table["indistinct"], "o-", markersize=4, label="indistinct: several classes")
     ax.plot(table["error"], table["rejected"], "s--", markersize=4, label="rejected: no decision")
     ax.set(xlabel="Measured error (a mark for each limit)", ylabel="Share of rows")
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_formatter(PercentFormatter(1))
-    ax.grid()
-    ax.legend()
+    ax.grid(alpha=0.3)
+    ax.legend(frameon=False)
     return ax.figure

@@ -16,7 +16,7 @@ VARIABLE = "MIXLIB_RUN"
 
 
 @dataclass(frozen=True)
-class Run:
+class NotebookRun:
     notebook: str
     parameters: dict[str, Any]
     staging: str  # results gather here, and move to `out` once every notebook has succeeded
@@ -26,9 +26,9 @@ class Run:
         return {**os.environ, VARIABLE: json.dumps(asdict(self))}
 
 
-def current_run() -> Run | None:
+def current_run() -> NotebookRun | None:
     """None in JupyterLab and under nbval, where notebooks only display their results."""
-    return Run(**json.loads(os.environ[VARIABLE])) if VARIABLE in os.environ else None
+    return NotebookRun(**json.loads(os.environ[VARIABLE])) if VARIABLE in os.environ else None
 
 
 def write(name: str, content: bytes, folder: str | None = None) -> None:

@@ -17,7 +17,7 @@ import pandas as pd
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
-from mixlib.workbook.run import STORED, current_run, notebooks, sources, versions, write
+from mixlib.workbook.running.run import STORED, current_run, notebooks, sources, versions, write
 
 Decimals = int | Mapping[Any, int]
 _claims: dict[str, tuple[str, str, str]] = {}

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from mixlib.datasets import read_data
-from mixlib.workbook.results import csv_bytes, gather, save_table
-from mixlib.workbook.run import sources, write
+from mixlib.workbook.running.results import csv_bytes, gather, save_table
+from mixlib.workbook.running.run import sources, write
 
 COLUMNS = ["paper", "item", "cell", "published", "reproduced", "verdict"]
 _scores: dict[tuple[str, str], list[list[str]]] = {}

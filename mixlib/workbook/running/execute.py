@@ -1,7 +1,6 @@
 """One notebook: its parameters, and running it through papermill on this interpreter."""
 
 import ast
-import logging
 import os
 import signal
 import subprocess
@@ -20,11 +19,9 @@ from jupyter_core.utils import run_sync
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
-from mixlib.workbook.run import Run
+from mixlib.workbook.running.run import NotebookRun
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
-
-logging.getLogger("papermill").addHandler(logging.NullHandler())  # it would report a stopped kernel as dead
 
 
 class NotebookError(Exception):
@@ -60,7 +57,7 @@ def parse_value(name: str, text: str, default: Any) -> Any:
 class Kernel(AsyncKernelManager):
     """A kernel on this interpreter, whatever kernels are installed, that another thread can stop."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: NotebookRun) -> None:
         super().__init__(kernel_name="python3")
         self.run = run
         self.stopped = threading.Event()

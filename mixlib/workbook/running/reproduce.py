@@ -15,10 +15,10 @@ from filelock import SoftFileLock
 from tqdm import tqdm
 
 from mixlib.datasets import ROOT, verify_data
-from mixlib.workbook.execute import Kernel, defaults, parse_value
-from mixlib.workbook.results import csv_bytes, gather
-from mixlib.workbook.run import REFERENCE, Run, notebooks, versions
-from mixlib.workbook.scoreboard import COLUMNS
+from mixlib.workbook.running.execute import Kernel, defaults, parse_value
+from mixlib.workbook.running.results import csv_bytes, gather
+from mixlib.workbook.running.run import REFERENCE, NotebookRun, notebooks, versions
+from mixlib.workbook.running.scoreboard import COLUMNS
 
 INDEX = "index"  # reads the other notebooks' results, so it runs after them
 BAR = "{percentage:3.0f}%|{bar:30}| {n}/{total} cells, {elapsed}"
@@ -49,7 +49,9 @@ def reproduce(names: Sequence[str], out: Path | None, given: Mapping[str, str], 
         raise ValueError(f"{existing} is not a folder that can be written to. Choose another with --out.")
 
     with tempfile.TemporaryDirectory(prefix="mixlib-") as staging, ThreadPoolExecutor(jobs) as pool:
-        kernels = {name: Kernel(Run(name, usual[name] | changes[name], staging, str(out))) for name in paths}
+        kernels = {
+            name: Kernel(NotebookRun(name, usual[name] | changes[name], staging, str(out))) for name in paths
+        }
         cells = sum(cell.cell_type == "code" for book in books.values() for cell in book.cells)
         bar = tqdm(total=cells + sum(map(bool, changes.values())), bar_format=BAR, mininterval=1)
 
@@ -105,7 +107,7 @@ def _changes(usual: dict[str, dict[str, Any]], given: Mapping[str, str]) -> dict
     return changes
 
 
-def _entry(run: Run, data: dict[str, str]) -> dict[str, Any]:
+def _entry(run: NotebookRun, data: dict[str, str]) -> dict[str, Any]:
     seeds = {key: value for key, value in run.parameters.items() if "seed" in key}
     return {"parameters": run.parameters, "seeds": seeds, "versions": versions(), "data": data}
 

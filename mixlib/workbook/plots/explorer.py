@@ -11,8 +11,8 @@ from matplotlib.image import imsave
 from matplotlib.ticker import PercentFormatter
 
 from mixlib.checks import check_choice, check_count
-from mixlib.workbook.plots import paint, pixel_centres, plot_partition, set_legend
-from mixlib.workbook.style import COLOURS
+from mixlib.workbook.plots.decisions import paint, pixel_centres, plot_partition, set_legend
+from mixlib.workbook.plots.style import COLOURS
 from mixlib.workbook.toys import CLASSES, OPTIONS, PROBLEMS, PaperRule, learn, load_toy
 
 _BARS = {"error": "error", "indistinct": "indistinct", "rejected": "no decision", "loss": "loss"}

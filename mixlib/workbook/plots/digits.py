@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -11,7 +10,7 @@ from matplotlib.patches import Rectangle
 
 from mixlib.density import AutoClass
 from mixlib.jit import Array
-from mixlib.workbook.style import COLOURS
+from mixlib.workbook.plots.style import COLOURS, subplots
 
 MARKERS = "os^Dv"
 
@@ -20,7 +19,7 @@ def plot_images(images: Sequence[Array] | Array, titles: Sequence[str], columns:
     columns = max(1, min(columns, len(images)))
     rows = max(1, -(-len(images) // columns))
     side = min(1.1, 10 / columns)
-    figure, axes = plt.subplots(rows, columns, figsize=(side * columns, (side + 0.2) * rows), squeeze=False)
+    figure, axes = subplots(rows, columns, figsize=(side * columns, (side + 0.2) * rows), squeeze=False)
     for ax in axes.flat:
         ax.axis("off")
     for ax, image, title in zip(axes.flat, images, titles, strict=False):
@@ -32,9 +31,7 @@ def plot_images(images: Sequence[Array] | Array, titles: Sequence[str], columns:
 
 def plot_densities(X: Array, densities: Mapping[str, Any]) -> Figure:
     """Two-column rows under the isodensity curves of each fitted density."""
-    figure, axes = plt.subplots(
-        1, len(densities), figsize=(3.3 * len(densities), 3.2), sharex=True, sharey=True
-    )
+    figure, axes = subplots(1, len(densities), figsize=(3.3 * len(densities), 3.2), sharex=True, sharey=True)
     grid = np.meshgrid(*np.linspace(X.min(axis=0) - 1, X.max(axis=0) + 1, 150).T)
     for ax, (name, density) in zip(axes, densities.items(), strict=True):
         height = density.score_samples(np.stack(grid, axis=-1).reshape(-1, 2)).reshape(grid[0].shape)
@@ -47,7 +44,7 @@ def plot_densities(X: Array, densities: Mapping[str, Any]) -> Figure:
 
 def plot_tries(search: AutoClass) -> Figure:
     """Each try's climb."""
-    figure, ax = plt.subplots(figsize=(7, 5))
+    figure, ax = subplots(figsize=(7, 5))
     box = {"facecolor": "white", "edgecolor": "none", "pad": 0.3}
     tries, lowest = search.tries_, min(trace[-1] for trace in search.traces_)
     for trace, start, size in zip(search.traces_, tries["start_size"], tries["size"], strict=True):
@@ -64,7 +61,7 @@ def plot_tries(search: AutoClass) -> Figure:
 
 def plot_searches(searches: Mapping[int, AutoClass]) -> Figure:
     """Score against size for each digit."""
-    figure, axes = plt.subplots(2, 5, figsize=(11, 4.8), sharex=True)
+    figure, axes = subplots(2, 5, figsize=(11, 4.8), sharex=True)
     for ax, (digit, search) in zip(axes.flat, searches.items(), strict=True):
         tries = search.tries_.assign(score=lambda table: (table["score"] - table["score"].min()) / 1000)
         stable = tries[tries["size"] == search.stable_size_][:1]
@@ -85,7 +82,7 @@ def plot_searches(searches: Mapping[int, AutoClass]) -> Figure:
 
 def plot_lines(panels: Mapping[str, pd.DataFrame]) -> Figure:
     """A panel for each table, named by its y-axis, with a line for each column against the index."""
-    figure, axes = plt.subplots(1, len(panels), figsize=(5 * len(panels), 3.4), squeeze=False)
+    figure, axes = subplots(1, len(panels), figsize=(5 * len(panels), 3.4), squeeze=False)
     for ax, (name, table) in zip(axes.flat, panels.items(), strict=True):
         for column, marker in zip(table, MARKERS, strict=False):
             ax.plot(table[column], marker=marker, markersize=4, label=column)
@@ -98,7 +95,7 @@ def plot_lines(panels: Mapping[str, pd.DataFrame]) -> Figure:
 
 def plot_pseudo_probabilities(X: Array, y: Array, models: Mapping[str, Any]) -> Figure:
     """Each class's f over one column, with that class's rows as a rug."""
-    figure, axes = plt.subplots(1, len(models), figsize=(5 * len(models), 3.2), sharey=True)
+    figure, axes = subplots(1, len(models), figsize=(5 * len(models), 3.2), sharey=True)
     grid = np.linspace(X.min() - 2, X.max() + 2, 400)[:, None]
     for ax, (name, model) in zip(axes, models.items(), strict=True):
         for c, f in enumerate(model.predict_pseudo_proba(grid).T):
@@ -112,7 +109,7 @@ def plot_pseudo_probabilities(X: Array, y: Array, models: Mapping[str, Any]) -> 
 
 def plot_intervals(table: pd.DataFrame, label: str, reference: float | None = 0.0) -> Figure:
     """A mark and a bar for each row, from its columns "mean", "low" and "high"."""
-    figure, ax = plt.subplots(figsize=(8, 0.9 + 0.3 * len(table)))
+    figure, ax = subplots(figsize=(8, 0.9 + 0.3 * len(table)))
     rows = np.arange(len(table))
     if reference is not None:
         ax.axvline(reference, color="0.5", linewidth=1)

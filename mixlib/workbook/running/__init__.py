@@ -1,0 +1,1 @@
+"""Running the notebooks, keeping their results, and rendering them as a site."""
