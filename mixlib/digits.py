@@ -11,13 +11,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.decomposition import PCA
 from sklearn.utils.validation import check_is_fitted
-from tqdm import trange
 
 from mixlib.checks import all_or_nothing, check_count, check_labels, require_memory
 from mixlib.classify import Margin, MixtureClassifier
 from mixlib.density import GaussianMixture
 from mixlib.features import GradientFeatures
-from mixlib.jit import Array
+from mixlib.jit import Array, Progress
 
 FRAMES = ("moment", 30, 12, 6), ("box", 30, 8, 6)  # the arguments of each GradientFeatures
 COLUMNS = 200  # principal components
@@ -72,7 +71,7 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
         if not self.pca_.explained_variance_.any():
             raise ValueError("The images are all alike, or all blank.")
         rows = np.empty((copies, len(kept), self.pca_.n_components_))
-        for i in trange(copies, desc="Distorting", unit=" copies", disable=not self.verbose):
+        for i in Progress(range(copies), desc="Distorting", unit=" copies", disable=not self.verbose):
             rows[i] = self.pca_.transform(
                 self._gradients(kept, DISTORTION if i else 0, int(rng.integers(2**31)))
             )

@@ -5,23 +5,22 @@ depend on the data alone, so results don't depend on the number of threads. Unli
 survives `fork`, compiles quickly, and lets Ctrl-C through between pieces.
 """
 
-import hashlib
-import inspect
 import os
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.extending import is_jitted
+from numba.np.ufunc import parallel
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
 
-from mixlib import simd
+from mixlib.cache import CheckedFiles, fingerprint
 
 Array = NDArray[Any]
 T = TypeVar("T")
@@ -30,21 +29,22 @@ T = TypeVar("T")
 FASTMATH = {"contract", "nsz"}
 PIECE = 2e8  # multiply-adds in a piece of a long job: a few milliseconds
 WORTH_A_THREAD = 3e6  # below this many multiply-adds, waking a thread costs more than it saves
+WORTH_LIMITING_BLAS = 20_000  # numbers; with fewer, setting the limit costs more than it saves
+IN_CACHE = 2**15  # numbers that stay in a core's cache, with NumPy's temporary copies of them
+NUMPY_COST = 50  # multiply-adds that take as long as a few NumPy operations on one number
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function` at its first call, and cache it on disk where a folder is writable."""
-    # numba would not notice another vector width, or a change in a kernel that this one calls in another
-    # file. It names cache files after __qualname__, so that carries a digest of all that shapes the code.
-    files = Path(inspect.getfile(function)), Path(__file__), Path(simd.__file__)
-    callees = sorted(f.py_func.__qualname__ for f in function.__globals__.values() if is_jitted(f))
-    digest = hashlib.sha256(b"".join(map(Path.read_bytes, files)) + f"{callees} {simd.LANES}".encode())
-    function.__qualname__ += "_" + digest.hexdigest()[:8]
-    options |= {"nogil": True, "fastmath": FASTMATH, "error_model": "numpy"}
-    try:
-        return numba.njit(function, cache=True, **options)
-    except RuntimeError:
-        return numba.njit(function, **options)
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise ImportError("mixlib's kernels run only when compiled. Unset NUMBA_DISABLE_JIT to use mixlib.")
+    options |= {"nogil": True, "error_model": "numpy"}
+    function.__qualname__ += "_" + fingerprint(function, [options, sorted(FASTMATH)])  # names its cache files
+    compiled: Any = numba.njit(function, fastmath=FASTMATH, **options)
+    with suppress(RuntimeError):  # no folder is writable
+        compiled.enable_caching()
+        compiled._cache._cache_file.__class__ = CheckedFiles
+    return compiled
 
 
 def inner_kernel(function: Callable[..., Any]) -> Any:
@@ -57,12 +57,23 @@ def inlined(function: Callable[..., Any]) -> Any:
     return kernel(function, _nrt=False, forceinline=True)
 
 
+class Progress(tqdm):
+    """A progress bar. Even when disabled, tqdm's own fixes multiprocessing's start method, by its lock."""
+
+    _lock, monitor_interval = threading.RLock(), 0
+
+
 _libraries = cache(ThreadpoolController)
 
 
 def one_blas_thread(size: int) -> AbstractContextManager[Any]:
-    """For work on `size` numbers. After a product, BLAS's idle threads spin on the kernels' cores."""
-    return _libraries().limit(limits=1, user_api="blas") if size > 20_000 else nullcontext()
+    """For work on `size` numbers. After a product, BLAS's idle threads spin on the kernels' cores.
+
+    Only the main thread sets the limit. It is often the whole process's, and threads that took turns to set
+    and restore it would leave it set.
+    """
+    worthwhile = size > WORTH_LIMITING_BLAS and threading.current_thread() is threading.main_thread()
+    return _libraries().limit(limits=1, user_api="blas") if worthwhile else nullcontext()
 
 
 @cache
@@ -81,7 +92,9 @@ def in_pieces(work: Callable[[int, int], T], n: int, cost: float) -> Iterator[T]
         yield work(0, n)
         return
     spans = [(n * i // pieces, n * (i + 1) // pieces) for i in range(pieces)]
-    threads = numba.get_num_threads()
+    # Asking would start numba's own threads, which fixes multiprocessing's start method. joblib sets
+    # NUMBA_NUM_THREADS in its workers.
+    threads = numba.get_num_threads() if parallel._is_initialized else numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
     for first in range(0, pieces, threads):
         own, *others = spans[first : first + threads]
         futures = [_pool(os.getpid()).submit(work, *span) for span in others]
@@ -100,13 +113,13 @@ def run_in_pieces(work: Callable[[int, int], Any], n: int, cost: float) -> None:
 
 def by_rows(function: Callable[[Array], Array], rows: Array) -> Array:
     """`function(rows)`, for NumPy work that keeps the shape and treats rows apart: in cache, on threads."""
-    if rows.size < 2**16:
+    if rows.size < 2 * IN_CACHE:
         return function(rows)
-    out, chunk = np.empty(rows.shape), max(1, 2**15 // rows.shape[1])
+    out, chunk = np.empty(rows.shape), max(1, IN_CACHE // rows.shape[1])
 
     def work(first: int, last: int) -> None:
         for start in range(first * chunk, last * chunk, chunk):
             out[start : start + chunk] = function(rows[start : start + chunk])
 
-    run_in_pieces(work, -(-len(rows) // chunk), 50 * rows.size)
+    run_in_pieces(work, -(-len(rows) // chunk), NUMPY_COST * rows.size)
     return out

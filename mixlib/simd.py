@@ -16,7 +16,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
 _AVX512 = "NUMBA_CPU_NAME" not in os.environ and binding.get_host_cpu_features().get("avx512f", False)
-LANES = 32 if _AVX512 else 8  # so that four vectors fill half of the processor's registers
+# Four vectors fill half of the processor's registers. The variable lets the tests run the other width.
+LANES = {"8": 8, "32": 32}.get(os.environ.get("MIXLIB_LANES", ""), 32 if _AVX512 else 8)
 
 _FLOATS, _INTS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
 _intrinsic: Any = intrinsic  # its result is called without the typing context
