@@ -11,6 +11,7 @@ from mixlib.jit import Array
 _PACKAGE = Path(__file__).resolve().parent
 # The folder that holds data/, notebooks/ and figures/: inside an installed package, or else the checkout.
 ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
+IDX_HEADER = 4  # bytes before the shape in an IDX file. The last is the number of dimensions
 
 
 def _read(name: str) -> bytes:
@@ -22,7 +23,7 @@ def _read(name: str) -> bytes:
 
 def _checksums() -> dict[str, str]:
     lines = _read("SHA256SUMS").decode().splitlines()
-    return {line[66:]: line[:64] for line in lines if line}
+    return {name: checksum for checksum, name in (line.split(maxsplit=1) for line in lines if line)}
 
 
 def read_data(name: str) -> bytes:
@@ -46,12 +47,26 @@ def verify_data() -> dict[str, str]:
 
 def _read_idx(name: str) -> Array:
     raw = gzip.decompress(read_data(f"mnist/{name}-ubyte.gz"))
-    shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4)
-    return np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape).copy()
+    shape = np.frombuffer(raw, ">u4", count=raw[IDX_HEADER - 1], offset=IDX_HEADER)
+    return np.frombuffer(raw, np.uint8, offset=IDX_HEADER + shape.nbytes).reshape(shape).copy()
 
 
 def load_mnist() -> tuple[Array, Array, Array, Array]:
-    """Training images, their labels, test images, their labels. Images are uint8, (n, 28, 28)."""
+    """MNIST's handwritten digits, from the files that come with mixlib. The ink is light, on paper of 0.
+
+    Returns
+    -------
+    images : uint8 array of shape (60000, 28, 28)
+    labels : int64 array of shape (60000,)
+    test_images : uint8 array of shape (10000, 28, 28)
+    test_labels : int64 array of shape (10000,)
+
+    Examples
+    --------
+    >>> images, labels, test_images, test_labels = load_mnist()
+    >>> images.shape, labels[:3]
+    ((60000, 28, 28), array([5, 0, 4]))
+    """
     return (
         _read_idx("train-images-idx3"),
         _read_idx("train-labels-idx1").astype(np.int64),

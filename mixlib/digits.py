@@ -8,14 +8,16 @@ transform too. The constants were chosen on a quarter of MNIST's training images
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.decomposition import PCA
 from sklearn.utils.validation import check_is_fitted
 
 from mixlib.checks import all_or_nothing, check_count, check_labels, require_memory
 from mixlib.classify import Margin, MixtureClassifier
 from mixlib.density import GaussianMixture
+from mixlib.estimator import Estimator
 from mixlib.features import GradientFeatures
+from mixlib.folds import copies_as_subjects, deal
 from mixlib.jit import Array, Progress
 
 FRAMES = ("moment", 30, 12, 6), ("box", 30, 8, 6)  # the arguments of each GradientFeatures
@@ -24,16 +26,56 @@ FLOOR = 0.07  # of the mean variance of a column
 DISTORTION = 1.15
 CRITERION = Margin(sharpness=1.0, margin=4.0)
 LEARNING_RATE = 0.008
-HELD_OUT = 2500  # images, or a tenth of a smaller set
+HELD_OUT = 2500  # images, in one fold
+FEWEST_FOLDS = 10  # so a small set loses a tenth
 IMAGES_PER_COMPONENT = 30
+EM_TOLERANCE = 0.2  # loose, since the training moves the components anyway
+BATCHES, BATCH_SIZES = 300, (32, 1000)  # in an epoch, if batches of these sizes allow
+BYTES_PER_FEATURE = 10  # a float, and its share of the temporary copies
+SEEDS = 2**31
+BLANK = -1e6  # the typicality of a blank image: under any ink's, and finite, so that it can be averaged
 
 
-class DigitClassifier(ClassifierMixin, BaseEstimator):
+class DigitClassifier(ClassifierMixin, Estimator):
     """Classify grey images (n, h, w) of any size, with any labels.
 
-    Each class gets up to `n_components` components, and each image `n_distortions` distorted copies,
-    which are trained on for `max_iter` epochs. A few images are held out, to stop the training and to
-    calibrate `predict_proba`. After `fit`, `classifier_` is the `MixtureClassifier` of `features(images)`.
+    Images are cleaned as in `GradientFeatures`. A few are held out, to stop the training and to calibrate
+    `predict_proba`. A blank image gets the classes' priors, and no decision from `ConstrainedClassifier`.
+
+    Parameters
+    ----------
+    n_components : int, default 16
+        The most components for a class. A small class gets fewer.
+    n_distortions : int, default 14
+        Distorted copies of each training image.
+    learn_transform : bool, default True
+        Whether training also moves each class's axes.
+    max_iter : int, default 2
+        Epochs over the images and their copies.
+    random_state : int or Generator, optional
+        Draws the held-out images, the distortions and the mixtures' starts.
+    verbose : bool, default False
+        Whether to show progress.
+
+    Attributes
+    ----------
+    classes_ : array of shape (classes,)
+    frames_ : list of GradientFeatures
+        One for each normalisation.
+    pca_ : PCA
+        Reduces their features to `features(images)`.
+    classifier_ : MixtureClassifier
+        Classifies those.
+    n_iter_ : int
+        The epochs that ran.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> digits = load_digits()
+    >>> model = DigitClassifier(n_distortions=1, random_state=0).fit(digits.images[:300], digits.target[:300])
+    >>> model.predict(digits.images[300:305])
+    array([7, 3, 5, 1, 0])
     """
 
     def __init__(
@@ -55,41 +97,46 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn from the images X (n, height, width) and their labels y (n,)."""
         copies = 1 + check_count(self.n_distortions, "n_distortions", least=0)
         most = check_count(self.n_components, "n_components")
         self.frames_ = [GradientFeatures(*frame).fit(X) for frame in FRAMES]
         images, rng = np.asarray(X), np.random.default_rng(self.random_state)
         self.classes_, codes = check_labels(y, len(images))
-        require_memory(10 * copies * len(images) * COLUMNS, f"{copies:,} copies of {len(images):,} images")
+        require_memory(
+            BYTES_PER_FEATURE * copies * len(images) * COLUMNS, f"{copies:,} copies of {len(images):,} images"
+        )
 
-        order = rng.permutation(len(images))
-        spare = np.delete(order, np.unique(codes[order], return_index=True)[1])  # each class keeps an image
-        held = np.isin(range(len(images)), spare[: min(HELD_OUT, len(images) // 10)])
+        gradients = _gradients(self.frames_, images)
+        n_folds = max(FEWEST_FOLDS, len(images) // HELD_OUT)
+        held = deal(copies_as_subjects(gradients), n_folds, rng, codes) == n_folds - 1
+        held &= np.isin(codes, codes[~held])  # each class keeps an image
         kept, labels = images[~held], self.classes_[codes[~held]]
 
-        self.pca_ = PCA(min(COLUMNS, len(kept) - 1), svd_solver="covariance_eigh").fit(self._gradients(kept))
+        self.pca_ = PCA(min(COLUMNS, len(kept) - 1), svd_solver="covariance_eigh").fit(gradients[~held])
         if not self.pca_.explained_variance_.any():
             raise ValueError("The images are all alike, or all blank.")
+        ink = self.frames_[0].ink(kept)  # found once, for all the copies
+        frames = [GradientFeatures(*frame, clean=False).fit(ink) for frame in FRAMES]
         rows = np.empty((copies, len(kept), self.pca_.n_components_))
         for i in Progress(range(copies), desc="Distorting", unit=" copies", disable=not self.verbose):
-            rows[i] = self.pca_.transform(
-                self._gradients(kept, DISTORTION if i else 0, int(rng.integers(2**31)))
-            )
+            seed = int(rng.integers(SEEDS))
+            rows[i] = self.pca_.transform(_gradients(frames, ink, DISTORTION if i else 0, seed))
 
         floor = FLOOR * self.pca_.explained_variance_.mean()
         sizes = np.clip(np.bincount(codes[~held]) // IMAGES_PER_COMPONENT, 1, most)
         self.classifier_ = MixtureClassifier(
             {
-                label: GaussianMixture(size, "orthogonal", reg_covar=floor, n_init=1, tol=0.2)
+                label: GaussianMixture(size, "orthogonal", reg_covar=floor, n_init=1, tol=EM_TOLERANCE)
                 for label, size in zip(self.classes_.tolist(), sizes, strict=True)
             },
             CRITERION,
             max_iter=self.max_iter,
-            batch_size=int(np.clip(copies * len(kept) // 300, 32, 1000)),
+            batch_size=int(np.clip(copies * len(kept) // BATCHES, *BATCH_SIZES)),
             learning_rate=LEARNING_RATE,
             learn_transform=self.learn_transform,
             early_stopping=bool(held.any()),
-            random_state=int(rng.integers(2**31)),
+            random_state=int(rng.integers(SEEDS)),
             verbose=self.verbose,
         )
         validation = (
@@ -99,29 +146,39 @@ class DigitClassifier(ClassifierMixin, BaseEstimator):
         self.n_iter_ = self.classifier_.n_iter_
         return self
 
-    def _gradients(self, images: Array, distortion: float = 0, seed: int = 0) -> Array:
-        return np.hstack([frame.transform(images, distortion, seed) for frame in self.frames_])
-
     def features(self, X: Any) -> Array:
+        """The rows (n, principal components) that `classifier_` sees for the images X."""
         check_is_fitted(self)
-        return self.pca_.transform(self._gradients(X))
+        return self.pca_.transform(_gradients(self.frames_, X))
 
     def predict(self, X: Any) -> Array:
-        rows = self.features(X)
-        return self.classifier_.predict(rows)
+        """The most probable label of each image."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
 
     def predict_proba(self, X: Any) -> Array:
+        """Each image's posteriors (n, classes)."""
         return self.proba_and_typicality(X)[0]
 
     def class_log_density(self, X: Any) -> Array:
+        """log p(features | class), as (n, classes)."""
         rows = self.features(X)
         return self.classifier_.class_log_density(rows)
 
     def proba_and_typicality(self, X: Any) -> tuple[Array, Array]:
-        rows = self.features(X)
-        return self.classifier_.proba_and_typicality(rows)
+        """`predict_proba`, and how typical each image is of each class, as log-densities (n, classes)."""
+        check_is_fitted(self)
+        gradients = _gradients(self.frames_, X)
+        posteriors, typicality = self.classifier_.proba_and_typicality(self.pca_.transform(gradients))
+        blank = ~gradients.any(axis=1)
+        posteriors[blank], typicality[blank] = self.classifier_.priors_, BLANK
+        return posteriors, typicality
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
+
+
+def _gradients(frames: list[GradientFeatures], images: Array, distortion: float = 0, seed: int = 0) -> Array:
+    return np.hstack([frame.transform(images, distortion, seed) for frame in frames])

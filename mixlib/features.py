@@ -3,12 +3,13 @@
 This reconstructs the "e-grg" features that Chen et al. (2009) use, which come from Liu, Nakashima,
 Sako and Fujisawa (2003), "Handwritten digit recognition: benchmarking of state-of-the-art techniques".
 
-1. Find the ink's frame: its bounding box with a margin, or four deviations about its centroid, upright.
-2. Resample the frame into a square plane. An aspect ratio R < 1 becomes sqrt(sin(pi R / 2)).
-3. Take Sobel gradients, and split each between its two neighbouring directions, a step s apart, by
+1. Find the ink, with `mixlib.ink`. This step is ours.
+2. Find its frame: its bounding box with a margin, or four deviations about its centroid, upright.
+3. Resample the frame into a square plane. An aspect ratio R < 1 becomes sqrt(sin(pi R / 2)).
+4. Take Sobel gradients, and split each between its two neighbouring directions, a step s apart, by
    the parallelogram rule. A direction's share is max(0, along - |across| cot s), so no angle is needed.
-4. Sample each direction's plane on a grid of spacing t, through a Gaussian of sigma = t sqrt(2) / pi.
-5. Take square roots.
+5. Sample each direction's plane on a grid of spacing t, through a Gaussian of sigma = t sqrt(2) / pi.
+6. Take square roots.
 
 A distortion moves the point (u, v) of the plane, within [-1, 1]^2, by a random combination of
 1, u, v, u^2, uv and v^2. It acts after the frame is found, so normalisation can't undo it, and
@@ -19,52 +20,118 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from mixlib.checks import check_amount, check_choice, check_count, require_memory
-from mixlib.jit import Array, kernel, run_in_pieces
+from mixlib.estimator import Estimator
+from mixlib.ink import find_ink, stretch
+from mixlib.jit import Array, in_pieces, kernel, run_in_pieces
 from mixlib.simd import LANES, larger, load, repeat, store
 
 FAINT = 0.1  # ink weaker than this share of the strongest doesn't widen the bounding box
 MARGIN = 0.125  # of the box's longer side, added all round, so that the ink's outer edges count in full
 # Standard deviations of the coefficients of 1, u, v, u^2, uv and v^2, at a strength of 1.
 WARP = np.array([0.03, 0.08, 0.08, 0.08, 0.08, 0.08])
+TERMS = len(WARP)
+SPAN = 4  # deviations across a moment frame (Liu et al.)
+PIXEL_VARIANCE = 1 / 12  # that of a unit square
+NO_MASS = 1e-300  # spares a blank image a division by zero
+POLARITY_IMAGES = 500  # enough to tell whether the ink is dark
+PIXEL_COST = 100  # multiply-adds that take as long as finding the ink in one pixel
+FLOAT_BYTES = 8
 
 
-class GradientFeatures(TransformerMixin, BaseEstimator):
-    """Turn images (n, h, w) into features (n, n_directions * grid_size^2).
+class GradientFeatures(TransformerMixin, Estimator):
+    """Turn grey images (n, height, width) into features (n, n_directions * grid_size^2).
 
-    Images may have any size and grey range: each is stretched to run from 0 (paper) to 1 (ink), and a
-    blank one gives zeros. `fit` learns only `dark_ink_`, whether the borders are lighter than the rest.
+    Images may have any size, grey range and polarity. Their paper may be uneven, noisy and specked.
+    A blank image gives zeros.
 
-    normalization : "box" frames the ink by its bounding box; "moment" by its moments, without its slant.
-    plane_size : the side of the normalised plane, in pixels.
-    n_directions : direction k is 2 pi k / n_directions from rightwards, towards downwards.
-    grid_size : each direction is sampled at grid_size x grid_size points.
+    Parameters
+    ----------
+    normalization : "box" or "moment", default "box"
+        Frame the ink by its bounding box, or by its moments and without its slant.
+    plane_size : int, default 35
+        The side of the normalised plane, in pixels.
+    n_directions : int, default 8
+        Direction k is 2 pi k / n_directions from rightwards, towards downwards.
+    grid_size : int, default 5
+        Each direction is sampled at grid_size x grid_size points.
+    clean : bool, default True
+        Whether to tell ink from paper, noise and specks. False only stretches each image's greys to run
+        from 0 to 1, as the published features do. That suits photographs, which have no paper.
+
+    Attributes
+    ----------
+    dark_ink_ : bool
+        Whether the training images' edges are lighter than the rest. It settles the polarity of an image
+        that is cropped too tightly to show its own.
+
+    Examples
+    --------
+    >>> stroke = np.zeros((1, 28, 28))
+    >>> stroke[0, 4:24, 12:15] = 255
+    >>> scan = 200 - stroke / 2  # dark ink on grey paper
+    >>> scan[0, 1, 1] = 0  # and a speck
+    >>> features = GradientFeatures().fit(stroke)
+    >>> features.transform(stroke).shape
+    (1, 200)
+    >>> np.allclose(features.transform(scan), features.transform(stroke))
+    True
     """
 
     def __init__(
-        self, normalization: str = "box", plane_size: int = 35, n_directions: int = 8, grid_size: int = 5
+        self,
+        normalization: str = "box",
+        plane_size: int = 35,
+        n_directions: int = 8,
+        grid_size: int = 5,
+        *,
+        clean: bool = True,
     ) -> None:
         self.normalization = normalization
         self.plane_size = plane_size
         self.n_directions = n_directions
         self.grid_size = grid_size
+        self.clean = clean
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn `dark_ink_` from the images X (n, height, width). `y` is ignored."""
         images = _check_images(X)
-        some = _stretch(images[:: 1 + len(images) // 500], dark_ink=False)
+        some = stretch(images[:: 1 + len(images) // POLARITY_IMAGES], dark_ink=False)
         self.dark_ink_ = bool(some[:, [0, -1]].mean() + some[:, :, [0, -1]].mean() > 2 * some.mean())
         return self
 
+    def ink(self, X: Any) -> Array:
+        """The images X as the features see them: float32, with paper at 0 and the strongest ink at 1."""
+        self._check_settings()
+        images = _check_images(X)
+        pieces = in_pieces(lambda a, b: self._ink(images[a:b]), len(images), PIXEL_COST * images.size)
+        return np.concatenate([piece.astype(np.float32) for piece in pieces])
+
     def transform(self, X: Any, distortion: float = 0.0, random_state: Any = None) -> Array:
-        """The features of each image or, with `distortion` (1 is moderate), of a random distortion of it."""
+        """The features of each image, or of a random distortion of it.
+
+        Parameters
+        ----------
+        X : array of shape (n, height, width)
+        distortion : float, default 0
+            The strength of the distortions. 1 is moderate.
+        random_state : int or RandomState, optional
+            Draws the distortions.
+
+        Returns
+        -------
+        array of shape (n, n_directions * grid_size^2)
+        """
         self._check_settings()
         images = _check_images(X)
         size, directions, grid = self.plane_size, self.n_directions, self.grid_size
-        require_memory(8 * len(images) * directions * grid**2, f"The features of {len(images):,} images")
+        require_memory(
+            FLOAT_BYTES * len(images) * directions * grid**2, f"The features of {len(images):,} images"
+        )
         warps = _draw_warps(len(images), distortion, random_state)
         spacing = size / grid
         sigma = spacing * math.sqrt(2) / math.pi
@@ -73,37 +140,43 @@ class GradientFeatures(TransformerMixin, BaseEstimator):
         features = np.empty((len(images), directions * grid**2))
 
         def work(start: int, stop: int) -> None:
-            planes = np.zeros((size + 2, size + 2, LANES))
-            for first in range(start, stop, LANES):
-                rows = slice(first, min(first + LANES, stop))
-                self._normalise(images[rows], warps[rows], planes)
+            inks = self._ink(images[start:stop])
+            for first in range(0, stop - start, LANES):
+                planes = self._planes(inks[first : first + LANES], warps[start + first :])
                 sums = _sample_directions(planes, directions, blur).reshape(-1, LANES)
-                np.sqrt(sums.T[: rows.stop - first], out=features[rows])
+                np.sqrt(sums.T[: len(inks) - first], out=features[start:stop][first : first + LANES])
 
-        run_in_pieces(work, len(images), len(images) * (size**2 * directions * grid + 10 * images[0].size))
+        cost = size**2 * directions * grid + PIXEL_COST * images[0].size
+        run_in_pieces(work, len(images), len(images) * cost)
         return features
 
     def planes(self, image: Any, distortion: float = 0.0, random_state: Any = None) -> tuple[Array, Array]:
         """For pictures: an image's plane (size, size) and direction planes (n_directions, size, size)."""
         self._check_settings()
-        size = self.plane_size
-        planes = np.zeros((size + 2, size + 2, LANES))
-        self._normalise(_check_images([image]), _draw_warps(1, distortion, random_state), planes)
-        return planes[1:-1, 1:-1, 0], _sample_directions(planes, self.n_directions, np.eye(size))[..., 0]
+        ink = self._ink(_check_images([image]))
+        planes = self._planes(ink, _draw_warps(1, distortion, random_state))
+        directions = _sample_directions(planes, self.n_directions, np.eye(self.plane_size))
+        return planes[1:-1, 1:-1, 0], directions[..., 0]
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """A name for each feature, such as "direction0_row1_column2"."""
         cells = np.ndindex(self.n_directions, self.grid_size, self.grid_size)
         return np.array([f"direction{k}_row{i}_column{j}" for k, i, j in cells], dtype=object)
 
-    def _normalise(self, images: Array, warps: Array, planes: Array) -> None:
-        _fill_planes(_stretch(images, self.dark_ink_), self.normalization == "moment", warps, planes)
+    def _ink(self, images: Array) -> Array:
+        return (find_ink if self.clean else stretch)(images, self.dark_ink_)
+
+    def _planes(self, inks: Array, warps: Array) -> Array:
+        return _resample(inks, self.normalization == "moment", warps, self.plane_size + 2)
 
     def _check_settings(self) -> None:
         check_is_fitted(self)
         check_choice(self.normalization, "normalization", ("box", "moment"))
         size = check_count(self.plane_size, "plane_size", least=check_count(self.grid_size, "grid_size"))
         directions = check_count(self.n_directions, "n_directions", least=3)
-        require_memory(8 * LANES * directions * size**2, f"{directions} planes of {size} x {size} pixels")
+        require_memory(
+            FLOAT_BYTES * LANES * directions * size**2, f"{directions} planes of {size} x {size} pixels"
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -124,19 +197,9 @@ def _check_images(X: Any) -> Array:
     return images
 
 
-def _stretch(images: Array, dark_ink: bool) -> Array:
-    """Float images in which paper is 0 and the strongest ink is 1."""
-    low, high = (end(images, axis=(1, 2), keepdims=True).astype(np.float64) for end in (np.min, np.max))
-    paper, strongest = (high, low) if dark_ink else (low, high)
-    ink = images.astype(np.float64, order="C")
-    ink -= paper
-    ink *= 1 / np.where(high > low, strongest - paper, 1)
-    return ink
-
-
 def _draw_warps(n: int, distortion: float, random_state: Any) -> Array:
     """For each image, the coefficients (2, 6) that give a point's new u and v."""
-    warps = np.tile(np.eye(2, 6, k=1), (n, 1, 1))
+    warps = np.tile(np.eye(2, TERMS, k=1), (n, 1, 1))
     if check_amount(distortion, "distortion"):
         warps += distortion * WARP * check_random_state(random_state).standard_normal(warps.shape)
     return warps
@@ -158,49 +221,38 @@ def _box_frame(ink: Array) -> tuple[float, float, float, float, float]:
 
 @kernel
 def _moment_frame(ink: Array) -> tuple[float, float, float, float, float]:
-    mass, sx, sy, sxx, sxy, syy = 1e-300, 0.0, 0.0, 0.0, 0.0, 0.0
+    """The same, from the ink's moments. The width is that of the ink once it is upright."""
+    mass, sx, sy, sxx, sxy, syy = NO_MASS, 0.0, 0.0, 0.0, 0.0, 0.0
     for y in range(ink.shape[0]):
         m0 = m1 = m2 = 0.0
         for x in range(ink.shape[1]):
             m0, m1, m2 = m0 + ink[y, x], m1 + ink[y, x] * x, m2 + ink[y, x] * (x * x)
-        mass, sx, sy, sxx, sxy, syy = (
-            mass + m0,
-            sx + m1,
-            sy + m0 * y,
-            sxx + m2,
-            sxy + m1 * y,
-            syy + m0 * y * y,
-        )
+        mass, sx, sy = mass + m0, sx + m1, sy + m0 * y
+        sxx, sxy, syy = sxx + m2, sxy + m1 * y, syy + m0 * y * y
     cx, cy = sx / mass, sy / mass
-    # A pixel is a unit square, with a variance of 1/12 of its own.
-    xx, xy, yy = sxx / mass - cx * cx + 1 / 12, sxy / mass - cx * cy, syy / mass - cy * cy + 1 / 12
-    return cx, cy, 4 * math.sqrt(xx - xy * xy / yy), 4 * math.sqrt(yy), xy / yy
+    xx, yy = sxx / mass - cx * cx + PIXEL_VARIANCE, syy / mass - cy * cy + PIXEL_VARIANCE
+    xy = sxy / mass - cx * cy
+    return cx, cy, SPAN * math.sqrt(xx - xy * xy / yy), SPAN * math.sqrt(yy), xy / yy
 
 
 @kernel
-def _fill_planes(inks: Array, moment: bool, warps: Array, planes: Array) -> None:
-    """Resample image i into planes[:, :, i], which has a margin of one pixel for the Sobel operator."""
+def _resample(inks: Array, moment: bool, warps: Array, side: int) -> Array:
+    """Up to LANES images as planes (side, side, image), with a margin of one pixel for the Sobel operator."""
     n, rows, columns = inks.shape
-    side = len(planes)
-    padded = np.zeros((rows + 3, columns + 3))
-    flat, stride = padded.reshape(-1), columns + 3
+    planes, padded = np.zeros((side, side, LANES)), np.zeros((rows + 3, columns + 3))
+    flat, stride = padded.reshape(-1), padded.shape[1]
     cells, rights, downs = np.empty(side * side, np.uint32), np.empty(side * side), np.empty(side * side)
-    plane, curve = np.empty(side * side), np.empty((2, 6))
+    plane, curve = np.empty(side * side), np.empty((2, TERMS))
     us, vs = np.empty(side * side), np.empty(side * side)
-    for y in range(side):
-        for x in range(side):
-            us[y * side + x], vs[y * side + x] = (
-                (2 * x - side + 1) / (side - 2),
-                (2 * y - side + 1) / (side - 2),
-            )
+    for p in range(side * side):
+        us[p], vs[p] = (2 * (p % side) - side + 1) / (side - 2), (2 * (p // side) - side + 1) / (side - 2)
     for i in range(n):
-        for y in range(rows):
-            for x in range(columns):
-                padded[y + 1, x + 1] = inks[i, y, x]
+        for y, x in np.ndindex(rows, columns):
+            padded[y + 1, x + 1] = inks[i, y, x]
         cx, cy, width, height, slant = _moment_frame(inks[i]) if moment else _box_frame(inks[i])
         filled = math.sqrt(math.sin(math.pi / 2 * min(width, height) / max(width, height)))
         width, height = (width / filled, height) if width < height else (width, height / filled)
-        for term in range(6):
+        for term in range(TERMS):
             curve[1, term] = warps[i, 1, term] * height / 2
             curve[0, term] = warps[i, 0, term] * width / 2 + slant * curve[1, term]
         a, b = curve[0], curve[1]
@@ -222,9 +274,9 @@ def _fill_planes(inks: Array, moment: bool, warps: Array, planes: Array) -> None
                 upper = flat[above] + rights[p] * (flat[above + one] - flat[above])
                 lower = flat[below] + rights[p] * (flat[below + one] - flat[below])
                 plane[p] += upper + downs[p] * (lower - upper)
-        for y in range(side):
-            for x in range(side):
-                planes[y, x, i] = plane[y * side + x] * (1 / samples**2)
+        for y, x in np.ndindex(side, side):
+            planes[y, x, i] = plane[y * side + x] * (1 / samples**2)
+    return planes
 
 
 @kernel

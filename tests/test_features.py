@@ -73,7 +73,7 @@ def test_features_and_planes_match_the_naive_version(digits, recipe, distortion)
     warps = np.eye(2, 6, k=1) + distortion * WARP * np.random.RandomState(3).randn(len(images), 2, 6)
     planes = [naive_plane(image, normalization, size, w) for image, w in zip(images, warps, strict=True)]
     expected = [naive_sums(naive_directions(plane, n_directions), grid) for plane in planes]
-    model = GradientFeatures(*recipe).fit(images)
+    model = GradientFeatures(*recipe, clean=False).fit(images)
     assert_allclose(model.transform(images, distortion, random_state=3) ** 2, expected, atol=1e-10)
     plane, directions = model.planes(images[0], distortion, random_state=3)
     assert_allclose(plane, planes[0][1:-1, 1:-1], atol=1e-10)
@@ -110,8 +110,10 @@ def test_blank_and_degenerate_images(normalization):
     images = np.zeros((4, 9, 9), bool)
     images[1], images[2, 4, 4], images[3] = True, True, np.eye(9)
     features = GradientFeatures(normalization).fit_transform(images)
-    assert not features[:2].any()
-    assert np.isfinite(features).all() and features[2:].any(axis=1).all()
+    assert np.isfinite(features).all() and features.any(axis=1).tolist() == [False, False, False, True]
+    for shape in (1, 1), (1, 9), (2, 2), (3, 40):
+        images = np.random.default_rng(0).integers(0, 2, (5, *shape))
+        assert np.isfinite(GradientFeatures(normalization).fit_transform(images)).all()
 
 
 def test_an_image_gets_the_same_features_in_any_batch(mnist):

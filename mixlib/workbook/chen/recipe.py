@@ -34,7 +34,7 @@ class Features(NamedTuple):
 def features() -> Features:
     """The 120 principal components of the gradient features, fitted to the training images."""
     images, y, test_images, y_test = load_mnist()
-    gradients, pca = GradientFeatures().fit(images), PCA(120)
+    gradients, pca = GradientFeatures(clean=False).fit(images), PCA(120)
     X = pca.fit_transform(gradients.transform(images))
     return Features(X, y, pca.transform(gradients.transform(test_images)), y_test)
 
