@@ -1,7 +1,7 @@
 """Gaussian mixture classifiers, and decisions that keep limits on their risks."""
 
 from mixlib.classify import MCE, MMP, Criterion, Margin, MixtureClassifier, resize_by_mmp
-from mixlib.constrained import ConstrainedClassifier
+from mixlib.constrained import ConstrainedClassifier, set_scorer
 from mixlib.datasets import load_mnist
 from mixlib.decide import Constraint, DecisionProblem, InfeasibleError, class_selective, solve
 from mixlib.density import AutoClass, GaussianMixture, GreedyMixture, Parzen, principal_axes
@@ -28,5 +28,6 @@ __all__ = [
     "load_mnist",
     "principal_axes",
     "resize_by_mmp",
+    "set_scorer",
     "solve",
 ]

@@ -1,64 +1,130 @@
 """A classifier whose answers are sets of classes, and keep their limits on new rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from copy import copy
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn import config_context
+from sklearn.base import ClassifierMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils import get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from mixlib.checks import all_or_nothing, check_choice, check_count, check_labels, label_indices
 from mixlib.classify import MixtureClassifier
-from mixlib.decide.bounds import Bounds, require_rows
-from mixlib.decide.calibration import Labelled, Recalibration, calibrate
-from mixlib.decide.problem import Problem, class_selective
-from mixlib.decide.solver import Rule, solve
+from mixlib.decide import Problem, Rule, class_selective, solve
+from mixlib.decide.calibration import Labelled, answer, calibrate, require_subjects
+from mixlib.decide.recalibration import Recalibration
+from mixlib.decide.report import report
+from mixlib.estimator import Estimator
+from mixlib.folds import deal
 from mixlib.jit import Array
-from mixlib.posteriors import innermost, least_density, out_of_fold, read
+from mixlib.posteriors import (
+    Examples,
+    Fitted,
+    far_thresholds,
+    innermost,
+    is_far,
+    number_copies,
+    number_groups,
+    out_of_fold,
+    read_together,
+    with_choices,
+)
 
-DRAWS = 20_000  # rows drawn from the fitted densities, for the plug-in rule's integral
-LIMITS = "max_error", "max_indistinct", "max_class_error", "confidence", "problem"
+MAX_ERROR = 0.05  # what max_error="auto" means, unless a problem is given
+DRAWS = 20_000  # from the fitted densities: they put the plug-in rule's integrals within about 0.001
+FROZEN_PARTS = 5  # a frozen estimator needs no rows, so one part in five is enough to design the rules
+LIMITS = "max_error", "max_indistinct", "max_class_error", "max_rejected", "error_cost", "reject_cost"
 
 
-class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
-    """Answer with one class, several or all, at the least loss that keeps the limits (see `class_selective`).
+class ConstrainedClassifier(ClassifierMixin, Estimator):
+    """Answer with one class, several or all, at the least loss that keeps the limits on new rows.
 
-    estimator        Any classifier with `predict_proba`; None means `MixtureClassifier()`. Wrap one that is
-                     already fitted in scikit-learn's `FrozenEstimator`, and give `fit` rows it has not seen.
-    max_error        The share of answers that may lack the true class.
-    max_indistinct   The share that may hold it with others, but not all. 0 leaves one class or no decision.
-    confidence       The share of training sets in which all the limits hold together.
-    calibration      "cv" checks the limits on out-of-fold labels: its confidence is measured.
-                     "holdout" fits on half of the rows and checks on the rest: its confidence is proved.
-                     "plug-in" trusts the posteriors, as Jrad et al. do, and usually breaks the limits.
-    max_class_error  {label: limit} on the error among the rows of a class.
-    problem          A `DecisionProblem` in place of the three limits. Its columns follow the sorted labels.
-    cv               The number of folds.
+    An answer with all classes is *no decision*. If the estimator has densities, a row that is far from
+    every class gets none.
 
-    If the estimator has `class_log_density`, a row far from every class gets no decision.
+    Parameters
+    ----------
+    estimator : classifier with `predict_proba`, optional
+        `MixtureClassifier()` by default. It may be a pipeline. Wrap one that is already fitted in
+        scikit-learn's `FrozenEstimator`, and give `fit` rows that it has not seen.
+    max_error : float, None or "auto"
+        The share of answers that may lack the true class. "auto" is 0.05, unless `problem` is given.
+    max_indistinct : float, optional
+        The share that may hold it with others, but not all. At 0, an answer is one class or no decision.
+    confidence : float
+        The share of training sets in which all the limits hold together.
+    calibration : {"cv", "holdout", "plug-in"}
+        "cv" checks the limits on out-of-fold labels, and its confidence is measured. "holdout" fits on half
+        of the subjects and checks on the rest, and its confidence is proved. "plug-in" trusts the
+        posteriors, as Jrad et al. do, and usually breaks the limits.
+    max_class_error : float or {label: float}, optional
+        The share of a class's rows whose answer may lack it. A number limits every class.
+    max_rejected : float, optional
+        The share of rows that may get no decision.
+    error_cost : float or {label: float}, optional
+        The cost of an error, by true class. It is 1 where not given.
+    reject_cost : float, optional
+        The cost of no decision, 1 by default. A right set S costs reject_cost (|S| - 1) / (N - 1).
+    problem : DecisionProblem, optional
+        Options, costs and limits of your own, in place of all those above.
+    cv : int
+        The number of folds.
+    random_state : int or Generator, optional
+    verbose : bool
+        Show progress bars.
 
-    After `fit`: `classes_`, `estimator_`, `problem_`, `rule_` (None if all rows are rejected),
-    `recalibration_`, `far_below_` (a log-density), and `design_rows_` and `test_rows_`, which hold the
-    posteriors and labels that `with_limits` reuses.
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted labels. Under "holdout", one that occurs only in the judging half is left out.
+    estimator_ : classifier
+        Fitted on all rows, or under "holdout" on half.
+    members_ : list of Fitted
+        The classifiers whose median posteriors are used. That is `estimator_` alone, except that "cv" uses
+        the folds' classifiers where the estimator is neither frozen nor a `MixtureClassifier`.
+    problem_ : Problem
+    rule_ : Rule or None
+        With its loss and risks on the rows that judged it. None if no row gets a decision.
+    recalibration_ : Recalibration or None
+    far_below_ : ndarray (classes,)
+        A row is far if its typicality, a class log-density, is under these for every class.
+    design_rows_, test_rows_ : Labelled
+        The posteriors and labels that `with_limits` reuses.
+    columns_ : list or None
+        The columns of a DataFrame given to `fit`. New rows' columns are matched to them by name.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = ConstrainedClassifier(GaussianNB(), max_error=0.03, random_state=0).fit(X, y)
+    >>> model.predict_set([[5.0, 3.4, 1.5, 0.2], [6.1, 2.8, 4.9, 1.6]]).astype(int)
+    array([[1, 0, 0],
+           [0, 1, 1]])
     """
 
     def __init__(
         self,
         estimator: Any = None,
-        max_error: float | None = 0.05,
+        max_error: float | str | None = "auto",
         max_indistinct: float | None = None,
         confidence: float = 0.9,
         calibration: str = "cv",
         *,
-        max_class_error: Mapping[Any, float] | None = None,
+        max_class_error: Any = None,
+        max_rejected: float | None = None,
+        error_cost: Any = None,
+        reject_cost: float | None = None,
         problem: Problem | None = None,
         cv: int = 5,
         random_state: Any = None,
+        verbose: bool = False,
     ) -> None:
         self.estimator = estimator
         self.max_error = max_error
@@ -66,83 +132,110 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         self.confidence = confidence
         self.calibration = calibration
         self.max_class_error = max_class_error
+        self.max_rejected = max_rejected
+        self.error_cost = error_cost
+        self.reject_cost = reject_cost
         self.problem = problem
         self.cv = cv
         self.random_state = random_state
+        self.verbose = verbose
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit the estimator, and learn a rule that keeps the limits.
+
+        Parameters
+        ----------
+        X : whatever the estimator takes
+        y : array (rows,)
+        groups : array (rows,), optional
+            Each row's subject, such as its patient. The limits then hold for new subjects.
+            Without it, the copies of a row count as one subject.
+        """
         check_choice(self.calibration, "calibration", ("cv", "holdout", "plug-in"))
         check_count(self.cv, "cv", least=2)
         estimator, rng = self._estimator(), np.random.default_rng(self.random_state)
-        frozen = isinstance(estimator, FrozenEstimator)
+        frozen, proved = isinstance(estimator, FrozenEstimator), self.calibration == "holdout"
         if not hasattr(estimator, "predict_proba"):
             raise ValueError(f"The estimator must have predict_proba, and {estimator!r} has none.")
         (X,) = indexable(X)
         if not (n_rows := X.shape[0] if hasattr(X, "shape") else len(X)):
             raise ValueError("X has no rows.")
-        classes, labels = check_labels(y, n_rows)
-        if frozen:
-            known = np.sort(estimator.classes_)
-            classes, labels = known, label_indices(known, y, n_rows)
-        problem = self._problem(classes)
+        classes = np.sort(estimator.classes_) if frozen else check_labels(y, n_rows)[0]
+        subjects = number_copies(X, n_rows) if groups is None else number_groups(groups, n_rows)
+        y, numbered = classes[label_indices(classes, y, n_rows)], np.array_equal(classes, range(len(classes)))
+        everything = Examples(X, y, subjects, groups is not None, numbered)
 
-        # `first` rows fit the estimator, unless it is frozen, and design the rules. `test` rows judge them.
-        first = test = np.arange(n_rows)
-        proved = self.calibration == "holdout"
+        # `design` rows fit the estimator and shape the rules. `test` rows judge them.
+        design = test = everything
         if proved:  # not stratified: the proof needs test rows that are independent of the others
-            first, test = np.split(rng.permutation(n_rows), [max(n_rows // (5 if frozen else 2), 1)])
+            part = deal(subjects, FROZEN_PARTS if frozen else 2, rng)
+            design, test = (everything.take(np.flatnonzero(rows)) for rows in (part == 0, part > 0))
+            if not frozen and self.problem is None:  # nor may the test rows add to the list of classes
+                named = [x for costs in (self.error_cost, self.max_class_error) for x in _keys(costs)]
+                classes = classes[np.isin(classes, design.y) | pd.Index(classes).isin(named)]
+        if len(classes) < 2:
+            raise ValueError(f"Too few rows are outside the class {classes[0]} to hold any of them out.")
+        self.classes_, self.columns_ = classes, list(X.columns) if hasattr(X, "columns") else None
+        problem = self._problem()
         if self.calibration != "plug-in":
-            require_rows(problem, labels[test], self.confidence, proved)
-        try:
-            self._learn(estimator, X, classes, labels, (first, test), rng)
-        except ValueError:
-            if proved:  # it would name a row of the shuffled part: let it name the user's own
-                estimator.predict_proba(X) if frozen else clone(estimator).fit(X, classes[labels])
-            raise
+            require_subjects(problem, self._indices(test.y), test.subjects, self.confidence, proved)
+
+        with config_context(enable_metadata_routing=False):  # groups go to the estimator by name
+            try:
+                self.members_ = [Fitted.on(estimator, design, classes)]
+                self.estimator_ = self.members_[0].estimator
+                self._trust(X) if self.calibration == "plug-in" else self._label(design, test, rng)
+            except ValueError:
+                if proved:  # the error would name a row of one part: let it name the user's own
+                    Fitted.on(estimator, everything, np.unique(y)).estimator.predict_proba(X)
+                raise
         return self._solve(problem)
 
-    def _learn(
-        self, estimator: Any, X: Any, classes: Array, labels: Array, split: tuple[Array, Array], rng: Any
-    ) -> None:
-        """All that doesn't depend on the limits."""
-        (first, test), y = split, classes[labels]
-        frozen, proved = isinstance(estimator, FrozenEstimator), self.calibration == "holdout"
-        X_first = _safe_indexing(X, first) if proved else X
-        fitted = estimator if frozen else clone(estimator).fit(X_first, y[first])
+    def _trust(self, X: Any) -> None:
+        """Jrad et al., section 4: take the estimated densities as true, and integrate by sampling them."""
+        inner, X = innermost(self.estimator_, X)
+        if hasattr(inner, "sample") and hasattr(inner, "class_log_density"):
+            X = inner.sample(DRAWS)[0]
+        posteriors, typicality = Fitted(inner, self.members_[0].columns).read(X, len(self.classes_))
+        self.recalibration_: Recalibration | None = None
+        self.far_below_ = far_thresholds(typicality)
+        self.design_rows_ = self.test_rows_ = Labelled(posteriors, *np.empty((3, 0), int))
 
-        if self.calibration == "plug-in":
-            inner, X_inner = innermost(fitted, X)
-            draws = hasattr(inner, "sample") and hasattr(inner, "class_log_density")
-            posteriors, density = read(inner, inner.sample(DRAWS)[0] if draws else X_inner, classes)
-            far_below, recalibration = least_density(density), None
-            design = tested = Labelled(posteriors, labels[:0], labels[:0])
+    def _label(self, design: Examples, test: Examples, rng: np.random.Generator) -> None:
+        """Get the posteriors of the labelled rows that will shape the rules, and of those that judge them."""
+        labels = self._indices(design.y)
+        if isinstance(self.estimator_, FrozenEstimator):
+            posteriors, typicality = self._read(design.X)
         else:
-            own = read(fitted, X_first, classes)
-            unseen = own if frozen else out_of_fold(estimator, X_first, y[first], classes, self.cv, rng)
-            judged = read(fitted, _safe_indexing(X, test), classes) if proved else own
-            far_below = min(least_density(own[1]), least_density(unseen[1]))
-            recalibration = Recalibration.fit(unseen[0], labels[first])
-            design = tested = Labelled(recalibration(unseen[0]), labels[first], unseen[1] < far_below)
-            if judged is not unseen:
-                tested = Labelled(recalibration(judged[0]), labels[test], judged[1] < far_below)
-
-        self.estimator_, self.classes_ = fitted, classes
-        self.recalibration_, self.far_below_ = recalibration, far_below
-        self.design_rows_, self.test_rows_ = design, tested
+            folds = deal(np.unique(design.subjects, return_inverse=True)[1], self.cv, rng, labels)
+            chosen = with_choices(self.estimator_)
+            members, posteriors, typicality, labels = out_of_fold(
+                self._estimator() if chosen is None else chosen, design, self.classes_, folds, self.verbose
+            )
+            # Nothing has judged the fit on all rows, and an unregularised one can be far worse than these.
+            if chosen is None and test is design:
+                self.members_ = members
+        self.recalibration_ = soften = Recalibration.fit(posteriors, self._indices(design.y))
+        own_posteriors, own_typicality = self._read(design.X)
+        self.far_below_ = np.minimum(far_thresholds(typicality), far_thresholds(own_typicality))
+        coins = None if test is design else rng.random(max(design.subjects.max(), test.subjects.max()) + 1)
+        far = is_far(typicality, self.far_below_)
+        self.design_rows_ = Labelled(soften(posteriors), labels, far, design.subjects, coins)
+        posteriors, typicality = (own_posteriors, own_typicality) if test is design else self._read(test.X)
+        far = is_far(typicality, self.far_below_)
+        self.test_rows_ = Labelled(soften(posteriors), self._indices(test.y), far, test.subjects, coins)
 
     def with_limits(self, **limits: Any) -> Self:
-        """A copy with other `max_error`, `max_indistinct`, `max_class_error`, `confidence` or `problem`.
+        """A copy with other limits, costs, `confidence` or `problem`, named as in the constructor.
 
         Nothing is refitted: the copy shares this model's estimator.
         """
         check_is_fitted(self)
         for name in limits:
-            check_choice(name, "What with_limits changes", LIMITS)
+            check_choice(name, "What with_limits changes", (*LIMITS, "confidence", "problem"))
         changed = copy(self).set_params(**limits)
-        if limits.get("max_error") is not None and changed.problem is not None:
-            raise ValueError("This model's limits are in its problem: pass problem=problem.with_limits(...).")
-        return changed._solve(changed._problem(self.classes_))
+        return changed._solve(changed._problem())
 
     def predict_set(self, X: Any) -> Array:
         """bool (rows, classes_): the classes in each row's answer. All True means no decision."""
@@ -151,7 +244,8 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_option(self, X: Any) -> Array:
         """Each row's index into the problem's `options`, or its set where the problem lists none."""
-        return self._answer(*self._posteriors(X))
+        posteriors, far = self._posteriors(X)
+        return answer(self.problem_, self.rule_, posteriors, far)
 
     def predict_proba(self, X: Any) -> Array:
         """The recalibrated posteriors that the rule sees."""
@@ -162,23 +256,32 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
-    def report(self, X: Any, y: Any) -> pd.DataFrame:
-        """Each risk, the share rejected and the loss on new rows, with 95% intervals, limits and row counts.
+    def report(self, X: Any, y: Any, groups: Any = None) -> pd.DataFrame:
+        """How the answers fare on new rows.
 
-        An interval is exact where the cost takes two values, and wider than need be elsewhere.
+        A row whose label is not in `classes_` counts as an error, unless it gets no decision.
+
+        Parameters
+        ----------
+        X, y, groups
+            As for `fit`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each limit, the error, the shares of indistinct, rejected and single answers, the loss,
+            and each class's error. The columns are the `value` (a mean over rows), the `low` and `high` ends
+            of its 95% interval, the `limit` if any, and the number of `rows` that it was measured on.
         """
-        return self._report(self.predict_option(X), y)
+        answers = self.predict_option(X)
+        subjects = np.arange(len(answers)) if groups is None else number_groups(groups, len(answers))
+        return report(self.problem_, answers, y, subjects)
 
     def frontier(self, X: Any, y: Any, max_errors: Iterable[float]) -> pd.DataFrame:
         """For each limit on the error: the risks and loss on these rows, and the share of single answers."""
-        seen, table = self._posteriors(X), {}
-        for limit in max_errors:
-            model = self.with_limits(max_error=limit)
-            sets = model._answer(*seen)
-            # Measured even where they aren't limited.
-            model.problem_ = class_selective(len(self.classes_), 1, 1)
-            table[limit] = {**model._report(sets, y)["value"], "single": (sets.sum(axis=1) == 1).mean()}
-        return pd.DataFrame(table).T.rename_axis("max_error")
+        values = {limit: self.with_limits(max_error=limit).report(X, y)["value"] for limit in max_errors}
+        table = pd.DataFrame(values, index=["error", "indistinct", "rejected", "loss", "single"])
+        return table.T.rename_axis("max_error")
 
     @property
     def n_features_in_(self) -> int:
@@ -194,23 +297,27 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _estimator(self) -> Any:
-        if self.estimator is not None:
-            return self.estimator
-        return MixtureClassifier(random_state=self.random_state)
+        default = MixtureClassifier(random_state=self.random_state, verbose=self.verbose)
+        return default if self.estimator is None else self.estimator
 
-    def _problem(self, classes: Array) -> Problem:
+    def _indices(self, y: Array) -> Array:
+        """Each label's index into `classes_`, or UNSEEN."""
+        return pd.Index(self.classes_).get_indexer(y)
+
+    def _problem(self) -> Problem:
         if not isinstance(self.confidence, Real) or not 0 < float(self.confidence) < 1:
             raise ValueError(f"confidence must be between 0 and 1, such as 0.9, not {self.confidence!r}.")
+        limits = {name: getattr(self, name) for name in LIMITS}
+        if self.max_error == "auto":
+            limits["max_error"] = MAX_ERROR if self.problem is None else None
         if self.problem is None:
-            limits = self.max_error, self.max_indistinct, self.max_class_error
-            return class_selective(len(classes), *limits, classes=classes.tolist())
-        if self.max_error not in (None, 0.05) or self.max_indistinct is not None or self.max_class_error:
-            raise ValueError("Give either a problem or the max_ limits: a problem holds its own limits.")
-        if self.problem.n_classes != len(classes):
+            return class_selective(len(self.classes_), classes=self.classes_.tolist(), **limits)
+        if given := [name for name in limits if limits[name] is not None]:
             raise ValueError(
-                f"The problem has {self.problem.n_classes} classes, but there are {len(classes)}."
+                f"Give either a problem or {given[0]}: a model's limits and costs are then in its problem, "
+                "and problem.with_limits(...) changes the limits."
             )
-        return self.problem
+        return self.problem.for_classes(self.classes_.tolist())
 
     def _solve(self, problem: Problem) -> Self:
         design, test = self.design_rows_, self.test_rows_
@@ -221,39 +328,49 @@ class ConstrainedClassifier(ClassifierMixin, BaseEstimator):
         self.problem_ = problem
         return self
 
+    def _read(self, X: Any) -> tuple[Array, Array]:
+        # Some estimators take columns by position, whatever their names.
+        if self.columns_ and hasattr(X, "columns") and list(X.columns) != self.columns_:
+            if missing := [name for name in self.columns_ if name not in X.columns]:
+                raise ValueError(f"X lacks these of the columns that the model was fitted on: {missing}.")
+            X = X[self.columns_]
+        return read_together(self.members_, X, len(self.classes_))
+
     def _posteriors(self, X: Any) -> tuple[Array, Array]:
         """Recalibrated posteriors, and which rows are far from every class."""
-        if "rule_" not in vars(self):
+        if "rule_" not in vars(self):  # scikit-learn's check takes longer than answering a row
             check_is_fitted(self, "rule_")
-        posteriors, density = read(self.estimator_, X, self.classes_)
-        if self.recalibration_:
-            posteriors = self.recalibration_(posteriors)
-        return posteriors, density < self.far_below_
+        posteriors, typicality = self._read(X)
+        soften = self.recalibration_
+        return soften(posteriors) if soften else posteriors, is_far(typicality, self.far_below_)
 
-    def _answer(self, posteriors: Array, far: Array) -> Array:
-        problem = self.problem_
-        if self.rule_ is None:
-            return np.repeat(np.asarray(problem.no_decision), len(far), axis=0)
-        answers = problem.answer(posteriors, self.rule_.cost, self.rule_.slope)
-        if problem.no_decision is not None:
-            answers[far] = problem.no_decision
-        return answers
 
-    def _report(self, answers: Array, y: Any) -> pd.DataFrame:
-        problem, labels = self.problem_, label_indices(self.classes_, y, len(answers))
-        truth = 1.0 * (labels[:, None] == np.arange(problem.n_classes))
-        loss, *risks = problem.table @ problem.mass(answers, truth)
-        totals = np.array([*risks, problem.as_sets(answers).all(axis=1).sum(), loss])
-        n = np.array([*problem.shares(truth.sum(axis=0)), len(labels), len(labels)], int)
-        bounds = Bounds(
-            np.vstack([problem.table[1:], np.arange(problem.table.shape[1]) > 0, problem.table[0]])
-        )
-        counts = bounds.count(totals, n)
-        columns = {
-            "value": totals / np.where(n > 0, n, np.nan),
-            "low": bounds.lower(counts, n, 0.025),
-            "high": bounds.upper(counts, n, 0.025),
-            "limit": [*problem.limits, np.nan, np.nan],
-            "rows": n,
-        }
-        return pd.DataFrame(columns, index=[*problem.names, "rejected", "loss"])
+def _keys(by_label: Any) -> Iterable[Any]:
+    return by_label.keys() if hasattr(by_label, "keys") else ()
+
+
+def set_scorer(model: Any, X: Any, y: Any) -> float:
+    """Minus the mean loss of a model's sets: pass it as `scoring` to a scikit-learn search.
+
+    Parameters
+    ----------
+    model : fitted ConstrainedClassifier, or a pipeline that ends in one
+    X, y
+        Rows that it was not fitted on, and their labels.
+
+    Returns
+    -------
+    float
+        Higher is better.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> model = ConstrainedClassifier(GaussianNB(), max_error=0.2, random_state=0)
+    >>> cross_val_score(model, *load_iris(return_X_y=True), scoring=set_scorer, cv=2).mean().round(2)
+    np.float64(-0.05)
+    """
+    model, X = innermost(model, X)
+    return -float(model.report(X, y).loc["loss", "value"])

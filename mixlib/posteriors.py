@@ -1,18 +1,112 @@
-"""Asking any classifier for posteriors: through its wrappers, out of fold, and with how far each row lies."""
+"""Posteriors from any classifier: through its wrappers, out of fold, and with how far each row lies."""
 
+import pickle
+from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed
+from scipy.sparse import issparse
+from sklearn import config_context, get_config
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
 
-from mixlib.checks import label_indices
-from mixlib.decide.problem import check_posteriors
-from mixlib.jit import Array
+from mixlib.decide.problem import UNSEEN, check_posteriors, unrelated
+from mixlib.folds import copies_as_subjects
+from mixlib.jit import Array, Progress
+
+PERCENTILE_ROWS = 100  # the fewest rows that have a first percentile
+FAR_MARGIN = 4  # in log-density: it puts the threshold of a Gaussian in the plane five deviations out
+DENSE_COLUMNS = 200  # a sparse table this narrow is compared cell by cell, and a wider one by a checksum
+
+
+class Examples(NamedTuple):
+    """The rows given to `fit`."""
+
+    X: Any
+    y: Array
+    subjects: Array
+    grouped: bool  # whether the user named the subjects
+    numbered: bool  # whether the user's labels are 0, 1, 2, ...
+
+    def take(self, rows: Array) -> "Examples":
+        return self._replace(X=_safe_indexing(self.X, rows), y=self.y[rows], subjects=self.subjects[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A fitted classifier, and for each column of its posteriors, that class's index among all classes."""
+
+    estimator: Any
+    columns: Array
+
+    @classmethod
+    def on(cls, estimator: Any, examples: Examples, classes: Array) -> Self:
+        """Fit a copy of the estimator, unless it is frozen."""
+        if isinstance(estimator, FrozenEstimator):
+            return cls(estimator, np.searchsorted(classes, estimator.classes_))
+        present, renumbered = np.unique(examples.y, return_inverse=True)
+        estimator = estimator if len(present) > 1 else DummyClassifier()  # a fold can hold all of a class
+        groups = dict.fromkeys(_groups_parameter(estimator) if examples.grouped else [], examples.subjects)
+        try:
+            fitted = clone(estimator).fit(examples.X, examples.y, **groups)
+        except ValueError:
+            if not examples.numbered or np.array_equal(renumbered, examples.y):
+                raise
+            # XGBoost takes only the labels 0, 1, 2, ..., and a part of the rows can lack one of them.
+            fitted = clone(estimator).fit(examples.X, renumbered, **groups)
+        order = np.argsort(np.argsort(fitted.classes_))
+        return cls(fitted, np.searchsorted(classes, present[order]))
+
+    def read(self, X: Any, n_classes: int) -> tuple[Array, Array]:
+        """Posteriors and typicalities, both (rows, classes). Without densities, every typicality is 0."""
+        inner, X = innermost(self.estimator, X)
+        if hasattr(inner, "proba_and_typicality"):
+            known, typical = inner.proba_and_typicality(X)
+        else:
+            known = check_posteriors(inner.predict_proba(X), len(self.columns))
+            typical = inner.class_log_density(X) if hasattr(inner, "class_log_density") else 0 * known
+        if np.array_equal(self.columns, np.arange(n_classes)):
+            return np.ascontiguousarray(known), typical
+        posteriors, typicality = np.zeros((len(known), n_classes)), np.full((len(known), n_classes), -np.inf)
+        posteriors[:, self.columns], typicality[:, self.columns] = known, typical
+        return posteriors, typicality
+
+
+def read_together(members: list[Fitted], X: Any, n_classes: int) -> tuple[Array, Array]:
+    """The median of the members' readings. Unlike a mean, it is as sharp as the members that were judged."""
+    if len(members) == 1:
+        return members[0].read(X, n_classes)
+    posteriors, typicality = np.median([member.read(X, n_classes) for member in members], axis=0)
+    posteriors += np.finfo(float).tiny  # where the members all disagree, every median is 0
+    return posteriors / posteriors.sum(axis=1, keepdims=True), typicality
+
+
+def out_of_fold(
+    estimator: Any, examples: Examples, classes: Array, folds: Array, verbose: bool
+) -> tuple[list[Fitted], Array, Array, Array]:
+    """A fit without each fold. Then each row's posteriors, typicalities and class, as that fit knows them."""
+    config, parts = get_config(), [folds == fold for fold in np.unique(folds)]
+
+    def without(part: Array) -> tuple[Fitted, tuple[Array, Array]]:
+        with config_context(**config):  # scikit-learn's settings don't reach joblib's workers unaided
+            member = Fitted.on(estimator, examples.take(np.flatnonzero(~part)), classes)
+            return member, member.read(examples.take(np.flatnonzero(part)).X, len(classes))
+
+    results = Parallel()(
+        delayed(without)(part) for part in Progress(parts, desc="Folds", disable=not verbose)
+    )
+    readings, labels = np.empty((2, len(folds), len(classes))), np.searchsorted(classes, examples.y)
+    for part, (member, reading) in zip(parts, results, strict=True):
+        readings[:, part] = reading
+        labels[part & ~np.isin(labels, member.columns)] = UNSEEN
+    return [member for member, _ in results], readings[0], readings[1], labels
 
 
 def innermost(estimator: Any, X: Any) -> tuple[Any, Any]:
@@ -20,50 +114,72 @@ def innermost(estimator: Any, X: Any) -> tuple[Any, Any]:
     if isinstance(estimator, FrozenEstimator):
         return innermost(estimator.estimator, X)
     if isinstance(estimator, Pipeline):
-        return innermost(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
-    if hasattr(estimator, "best_estimator_"):
-        return innermost(estimator.best_estimator_, X)
-    return estimator, X
+        # Samplers, which act only in fitting, have no transform. Nor has "passthrough".
+        steps = [step for _, step in estimator.steps[:-1] if hasattr(step, "transform")]
+        return innermost(estimator[-1], reduce(lambda rows, step: step.transform(rows), steps, X))
+    return (
+        innermost(estimator.best_estimator_, X) if hasattr(estimator, "best_estimator_") else (estimator, X)
+    )
 
 
-def read(estimator: Any, X: Any, classes: Array) -> tuple[Array, Array]:
-    """Posteriors with a column for each of `classes`, and each row's best class log-density (or 0)."""
-    estimator, X = innermost(estimator, X)
-    logs = estimator.class_log_density(X) if hasattr(estimator, "class_log_density") else None
-    if logs is not None and hasattr(estimator, "proba_from_log_density"):
-        known = estimator.proba_from_log_density(logs)
-    else:
-        known = check_posteriors(estimator.predict_proba(X), len(estimator.classes_))
-    posteriors = np.ascontiguousarray(known)
-    if not np.array_equal(estimator.classes_, classes):  # a fold can lack a rare class
-        posteriors = np.zeros((len(known), len(classes)))
-        posteriors[:, label_indices(classes, estimator.classes_, known.shape[1])] = known
-    return posteriors, np.zeros(len(known)) if logs is None else reduce(np.maximum, logs.T)
+def with_choices(fitted: Any) -> Any:
+    """An unfitted copy that repeats what a mixture classifier's search chose. None for other classifiers."""
+    if not isinstance(fitted, Pipeline):
+        return fitted.with_choices() if hasattr(fitted, "with_choices") else None
+    last = with_choices(fitted[-1])
+    return None if last is None else clone(fitted).set_params(**{fitted.steps[-1][0]: last})
 
 
-def out_of_fold(estimator: Any, X: Any, y: Array, classes: Array, cv: int, rng: Any) -> tuple[Array, ...]:
-    """`read` for every row, by a copy of the estimator that was fitted without it."""
-    shuffled = rng.permutation(len(y))
-    dealt = shuffled[np.argsort(y[shuffled], kind="stable")]  # stratified, however small a class is
-    folds = [dealt[i::cv] for i in range(min(cv, len(y)))]
-    parts = Parallel()(delayed(_one_fold)(estimator, X, y, fold, classes) for fold in folds)
-    back = np.argsort(np.concatenate(folds))
-    return tuple(np.concatenate(part)[back] for part in zip(*parts, strict=True))
+def _groups_parameter(estimator: Any) -> list[str]:
+    """The name under which the estimator's `fit` takes groups, if it does."""
+    if isinstance(estimator, Pipeline):
+        return [f"{estimator.steps[-1][0]}__{name}" for name in _groups_parameter(estimator[-1])]
+    splits_by_group = "Group" in type(getattr(estimator, "cv", None)).__name__
+    return ["groups"] if splits_by_group or has_fit_parameter(estimator, "groups") else []
 
 
-def _one_fold(estimator: Any, X: Any, y: Array, fold: Array, classes: Array) -> tuple[Array, Array]:
-    rest = np.delete(np.arange(len(y)), fold)
-    if (y[rest] == y[rest[0]]).all():
-        raise ValueError(
-            f"Too few rows are outside the class {y.tolist()[rest[0]]!r} to hold any of them out."
-        )
-    return read(clone(estimator).fit(_safe_indexing(X, rest), y[rest]), _safe_indexing(X, fold), classes)
+def number_groups(groups: Any, n_rows: int) -> Array:
+    """Each row's subject, numbered from 0."""
+    if np.shape(groups) != (n_rows,):
+        raise ValueError(f"groups must name the subject of each of {n_rows} rows, not {np.shape(groups)}.")
+    subjects = pd.factorize(pd.Series(groups))[0]
+    if subjects.min() < 0:
+        raise ValueError(f"The group of row {subjects.argmin()} is missing (NaN or None).")
+    return subjects
 
 
-def least_density(density: Array) -> float:
-    """The log-density under which a row is far: the first percentile, less its gap to the median, less 4.
+def number_copies(X: Any, n_rows: int) -> Array:
+    """`copies_as_subjects` for whatever a classifier may take: text, empty cells, images or sparse rows."""
+    if issparse(X):
+        X = X.toarray() if X.shape[1] <= DENSE_COLUMNS else X @ unrelated(X.shape[1])
+    try:
+        table = X if isinstance(X, pd.DataFrame) else pd.DataFrame(np.ma.asarray(X).reshape(n_rows, -1))
+        codes = [pd.factorize(column)[0] for _, column in table.items()]
+    except (TypeError, ValueError):  # rows of unequal shapes, or cells that can't be hashed
+        rows = X.to_numpy() if isinstance(X, pd.DataFrame) else X
+        codes = [pd.factorize(pd.Series([pickle.dumps(row) for row in rows]))[0]]
+    return copies_as_subjects(np.array(codes or [range(n_rows)], float).T)
 
-    For one Gaussian in the plane that is five standard deviations out. A few wild rows don't move it.
+
+def far_thresholds(typicality: Array) -> Array:
+    """For each class, the typicality under which a row is far from it, on that class's own scale.
+
+    Of the rows that are nearest to the class, take the first percentile, less its gap to the median, less a
+    margin. A few wild rows don't move it. A class with few rows takes that of all rows, where it is lower.
     """
-    low, median = np.quantile(density, [0.01, 0.5], method="higher")
-    return float(low - (median - low) - 4)
+
+    def threshold(values: Array) -> float:
+        low, median = np.quantile(values, [1 / PERCENTILE_ROWS, 0.5], method="higher")
+        return low - (median - low) - FAR_MARGIN
+
+    nearest, best = typicality.argmax(axis=1), typicality.max(axis=1)
+    thresholds = np.full(typicality.shape[1], threshold(best))
+    for j in np.unique(nearest):
+        own = best[nearest == j]
+        thresholds[j] = threshold(own) if len(own) >= PERCENTILE_ROWS else min(threshold(own), thresholds[j])
+    return thresholds
+
+
+def is_far(typicality: Array, thresholds: Array) -> Array:
+    """Which rows are far from every class."""
+    return reduce(np.logical_and, (typicality < thresholds).T)  # quicker than all(axis=1)

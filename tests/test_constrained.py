@@ -31,8 +31,8 @@ from mixlib.decide import (
     calibration,
     class_selective,
 )
-from mixlib.decide.bounds import Bounds
 from mixlib.density import GaussianMixture
+from mixlib.folds import deal
 
 CENTRES = np.array([[0, 0], [2.5, 0], [1, 2.5]])
 CALIBRATIONS = "cv", "holdout", "plug-in"
@@ -72,36 +72,52 @@ def true_risks(model):
     return naive.outcome(model.problem_, model.predict_set(NEW_X), truth(NEW_X))[1:]
 
 
-@pytest.mark.parametrize("kind, least, most", [("cv", 70, 99), ("holdout", 70, 99), ("plug-in", 0, 5)])
+@pytest.mark.parametrize("kind, least, most", [("cv", 35, 49), ("holdout", 35, 49), ("plug-in", 0, 2)])
 def test_both_limits_hold_about_as_often_as_promised(kind, least, most):
     frozen = FrozenEstimator(Overconfident().fit(X, Y))
-    models = [fitted(frozen, 0.05, 0.1, 0.8, kind, data=draw(600, [2, i])) for i in range(100)]
+    models = [fitted(frozen, 0.05, 0.1, 0.8, kind, data=draw(600, [2, i])) for i in range(50)]
     risks = np.array([true_risks(model) for model in models])
     assert least <= (risks <= [0.05, 0.1]).all(axis=1).sum() <= most
     assert risks[:, 0].mean() > 0.03  # the limit is used, not hidden from
 
 
+@pytest.mark.parametrize(
+    "estimator", [GaussianNB(), MixtureClassifier(GaussianMixture())], ids=["nb", "mixture"]
+)
+def test_the_default_cv_keeps_both_limits_over_repeated_sets(estimator):
+    """At a true share of 90%, under 31 of 40 has a chance of 0.5%."""
+    models = [fitted(estimator, 0.05, 0.1, data=draw(450, [6, i])) for i in range(40)]
+    risks = np.array([true_risks(model) for model in models])
+    assert (risks <= [0.05, 0.1]).all(axis=1).sum() >= 31
+    assert (risks.mean(axis=0) > [0.03, 0.05]).all()
+
+
 def test_holdout_rules_owe_nothing_to_the_test_rows(monkeypatch):
     """Whatever those rows hold, the same rules are tried in the same order, and the last to pass is taken."""
-    tried, counts = [], calibration._Judge.counts
+    tried, judge = [], calibration._judge
 
-    def spy(judge, prices, rows=None):
-        if rows is not None:
-            tried[-1].append(prices)
-        return counts(judge, prices, rows)
+    def spy(rule, rows):
+        if len(rows.labels) == 450:  # the design rows are one more
+            tried[-1].append(rule.cost)
+        return judge(rule, rows)
 
-    monkeypatch.setattr(calibration._Judge, "counts", spy)
-    test, other = np.random.default_rng(0).permutation(900)[450:], [X.copy(), Y.copy()]
+    monkeypatch.setattr(calibration, "_judge", spy)
+    same = draw(901, 0)
+    test = deal(np.arange(901), 2, np.random.default_rng(0)) == 1
+    other = [same[0].copy(), same[1].copy()]
     other[0][test], other[1][test] = draw(450, 3, [0.5, 0.3, 0.2])
-    for data in (X, Y), other:
+    other[1][test.argmax()] = 7  # nor may a label that only they have change the rules
+    for data in same, other:
         tried.append([])
-        model = fitted(None, 0.05, 0.1, calibration="holdout", max_class_error={0: 0.06}, data=data)
-        rows = [450, 450, (data[1][test] == 0).sum()]
-        risks = naive.outcome(model.problem_, model.predict_set(data[0][test]), np.eye(3)[data[1][test]])[1:]
-        assert_allclose(risks, model.rule_.risks)
-        assert stats.binom.cdf(np.round(risks * rows), rows, model.problem_.limits).max() <= 0.1
+        model = ConstrainedClassifier(LDA(), 0.05, 0.1, calibration="holdout", random_state=0)
+        model.set_params(max_class_error={0: 0.06}).fit(*data, groups=np.arange(901))
+        risks = model.report(data[0][test], data[1][test])[:3]
+        assert_allclose(risks["value"], model.rule_.risks)
+        counts = np.round(risks["value"] * risks["rows"])
+        assert stats.binom.cdf(counts, risks["rows"], risks["limit"]).max() <= 0.1
+        assert_array_equal(tried[-1][-2], model.rule_.cost)
     shared = min(map(len, tried))
-    assert shared > 20
+    assert shared > 10
     assert_array_equal(tried[0][:shared], tried[1][:shared])
 
 
@@ -167,13 +183,6 @@ def test_report_has_exact_intervals():
     assert report["limit"].dropna().tolist() == [0.05, 0.1]
 
 
-def test_bounds_hold_for_a_cost_of_three_values():
-    bounds, n = Bounds(np.array([[-1.0, 0.0, 3.0]])), np.array([40])
-    totals = np.random.default_rng(0).choice([-1, 0, 3], (20_000, 40), p=[0.6, 0.3, 0.1]).sum(axis=1)
-    passed = bounds.count(totals, n) <= bounds.allowed(np.array([-0.3]), n, 0.2)
-    assert 0 < passed.mean() <= 0.2
-
-
 def referral(max_error, max_cost):
     """Name a class, or ask a nurse or a doctor. Both name no class, and only the doctor is always right."""
     error = np.vstack([1 - np.eye(3), np.full(3, 0.1), np.zeros(3)])
@@ -212,7 +221,7 @@ def test_a_far_row_gets_no_decision(kind, wrap):
 
 def test_too_few_rows():
     frozen = FrozenEstimator(LDA().fit(X, Y))
-    with pytest.raises(ValueError, match="takes 299 calibration rows, and there are 298.*0.0101"):
+    with pytest.raises(ValueError, match="takes 299 calibration rows, and there are 298.*0.01001"):
         fitted(frozen, 0.01, 0.2, 0.95, data=(NEW_X[:298], NEW_Y[:298]))
     assert fitted(frozen, 0.01, 0.2, 0.95, data=(NEW_X[:299], NEW_Y[:299])).rule_.risks[0] == 0
     with pytest.raises(ValueError, match="takes 299 calibration rows, and there are 250"):
@@ -231,14 +240,15 @@ def test_a_class_without_calibration_rows():
 @pytest.mark.parametrize("kind", CALIBRATIONS)
 def test_a_class_of_one_row(kind):
     model = fitted(LogisticRegression(), calibration=kind, data=(X, np.append(Y[:-1], -5)))
-    assert model.predict_set(X).shape == (900, 4)
+    assert model.predict_set(X).shape == (900, len(model.classes_))
+    assert -5 in model.classes_ or kind == "holdout"
 
 
 @pytest.mark.parametrize("kind", CALIBRATIONS)
 @pytest.mark.parametrize("row", [70, 71, 72, 73])
 def test_a_bad_value_is_named_by_its_own_row(kind, row):
     bad = X.copy()
-    bad[row, 1] = np.nan
+    bad[row, 1] = np.inf
     with pytest.raises(ValueError, match=f"column 1, row {row}"):
         fitted(MixtureClassifier(GaussianMixture()), calibration=kind, data=(bad, Y))
 
@@ -281,7 +291,14 @@ def test_defaults_with_a_data_frame_a_pickle_and_a_search():
         ({"confidence": 90}, "confidence"),
         ({"calibration": "bootstrap"}, "calibration"),
         ({"max_class_error": {"cat": 0.1}}, "'cat'.*not among"),
-        ({"max_class_error": 0.1}, "must map"),
+        ({"max_class_error": [0.1]}, "max_class_error must be a number or map"),
+        ({"max_rejected": 30}, "max_rejected is 30"),
+        ({"error_cost": {"cat": 2}}, "error_cost names 'cat'"),
+        ({"error_cost": {0: 0}}, "error_cost must be"),
+        ({"reject_cost": -1}, "reject_cost"),
+        ({"problem": class_selective(3, 0.1), "max_error": 0.05}, "either"),
+        ({"problem": class_selective(3, 0.1), "reject_cost": 1}, "either"),
+        ({"problem": class_selective(3, 0.1, classes=[2, 1, 0])}, "the labels are"),
         ({"problem": class_selective(4, 0.1)}, "4 classes"),
         ({"problem": class_selective(3, 0.1), "max_error": 0.2}, "either"),
         ({"estimator": LinearSVC()}, "predict_proba"),

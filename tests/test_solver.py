@@ -216,14 +216,42 @@ def test_limits_that_only_a_random_rule_keeps_are_refused():
     assert sorted(caught.value.nearest_limits) == [0.5, 1]
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(10))
+def test_ranking_takes_any_costs_and_a_limit_on_rejection(kind, seed):
+    rng = np.random.default_rng(seed)
+    n = 2 + seed % 5
+    p, error_cost, reject_cost = (
+        posteriors(kind, 80, n, rng),
+        np.exp(rng.normal(0, 2, n)),
+        np.exp(rng.normal(-1)),
+    )
+    options = listed(n, 1, 1).options
+    size = options.sum(axis=1, keepdims=True)
+    limits = [
+        Constraint("indistinct", options & (size > 1) & (size < n), 0.1),
+        Constraint("rejected", options & (size == n), 0.3),
+        Constraint("first", ~options, 0.05, within=0),
+    ]
+    every = DecisionProblem(
+        options, np.where(options, reject_cost * (size - 1) / (n - 1), error_cost), limits
+    )
+    costs = {"error_cost": dict(enumerate(error_cost)), "reject_cost": reject_cost}
+    ranked = solve(class_selective(n, None, 0.1, {0: 0.05}, max_rejected=0.3, **costs), p)
+    first = Constraint("first", ~options * (np.arange(n) == 0) / p[:, 0].mean(), 0.05)
+    plain = DecisionProblem(options, every.loss, [*limits[:2], first])
+    for rule in ranked, solve(every, p):
+        assert rule.lower_bound == pytest.approx(optimum(plain, p, np.ones(80)).fun / 80, abs=1e-7)
+        assert_allclose([rule.loss, *rule.risks], naive.outcome(plain, rule.predict_set(p), p), atol=1e-11)
+        assert (rule.risks <= plain.limits + 1e-11).all()
+
+
 def test_costs_by_hand():
     sets = np.array([[1, 0, 0], [1, 0, 0], [1, 1, 0], [1, 1, 0], [1, 1, 1]], bool)
     problem, truth = class_selective(3, 1, 1, {1: 1}), np.eye(3)[[0, 1, 1, 2, 2]]
     expected = [3.5 / 5, 0.4, 0.2, 0.5]
     assert_allclose(naive.outcome(problem, sets, truth), expected)
-    assert_allclose(
-        problem.table @ problem.mass(sets, truth) / [5, *problem.shares(truth.sum(axis=0))], expected
-    )
+    assert_allclose(problem.costs(sets, truth.argmax(axis=1)).sum(axis=1) / [5, 5, 5, 2], expected)
 
 
 EYE = np.eye(2)

@@ -1,277 +1,226 @@
 """Choosing the multipliers by labels, so that the limits hold on new rows.
 
 Fitted posteriors are too sure of themselves, so the rule that is best for them breaks its limits. Here they
-only shape the rules. `Recalibration` softens them, the solver turns any *working* limits into a rule, and a
-rule *passes* if its counts on labelled rows are within binomial bounds. The *doubt* is 1 - confidence.
+only shape the rules. The solver turns any *working* limits into a rule, and a fixed grid of working limits
+gives one *path* of rules, from the safest to the boldest. Labelled rows then give each rule a p-value for
+each limit (see `bounds`), to set against delta = 1 - confidence.
 
-Cross-validation seeks the best rule that passes on out-of-fold labels. The limits share the doubt. The
-estimator that answers is not the one that was judged, so the confidence is measured, not proved.
+- Cross-validation takes the rule of least loss whose p-values, on out-of-fold rows, sum to at most delta.
+  Those rows also shaped the path, so the confidence is measured, not proved.
+- Holdout is Learn-then-Test (Angelopoulos et al. 2021). Fresh *test* rows walk the path in order, and stop
+  before the first rule with a p-value over delta. To end on a bad rule they must pass the first bad one,
+  which the *design* rows fixed, so one test at level delta covers every rule and limit.
 
-Learn-then-Test (Angelopoulos et al. 2021) fixes a sequence of rules on *design* rows, from safest to boldest.
-Fresh *test* rows walk it, and stop before the first rule that fails. To return a bad rule they must pass the
-first bad one, which is one fixed rule, so one test with all the doubt covers every rule and limit.
-
-docs/guarantee.md has the details.
+docs/guarantee.md has the proof and its assumptions.
 """
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Self
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
-from mixlib.decide.bounds import Bounds, barred, require_rows
-from mixlib.decide.dual import FEW, Dual, Rows, off_kink
+from mixlib.decide.bounds import count_and_trials, p_value, upper_bound
+from mixlib.decide.dual import FEW, ROUNDING, Dual, WeightedRows, off_kink
 from mixlib.decide.problem import Problem
-from mixlib.decide.solver import Rule, keep_or_refuse
-from mixlib.jit import Array, by_rows
+from mixlib.decide.solver import Rule, keep_or_refuse, round_up
+from mixlib.jit import Array
 
-STATIONS = -100.0, -12, -6, -3, -2, -1, 0, 1, 2, 3, 5, 10, 40.0  # standard errors from the aim
-ROUNDS = 20  # of the search on out-of-fold labels
-STEPS = 11  # rules from one station to the next
-
-
-@dataclass(frozen=True)
-class Recalibration:
-    """q is proportional to (p + floor) ^ power. The floor gives doubt back to posteriors of exactly 1."""
-
-    floor: float
-    power: float
-
-    def __call__(self, posteriors: Array) -> Array:
-        return by_rows(self._apply, posteriors)
-
-    def _apply(self, posteriors: Array) -> Array:
-        q = posteriors + self.floor
-        q **= self.power
-        q += 1e-12 * q.shape[1] ** -self.power
-        q /= (q @ np.ones(q.shape[1]))[:, None]
-        return q
-
-    @classmethod
-    def fit(cls, posteriors: Array, labels: Array) -> Self:
-        """By likelihood. One row's worth of doubt is added to the labels, in case none is mistaken."""
-        n, doubt = len(labels), 1 / (len(labels) + 2)
-
-        def best_power(floor: float) -> tuple[float, float, float]:
-            logs = np.log(posteriors + floor)
-            logs -= logs.max(axis=1, keepdims=True)
-            own = (1 - doubt) * logs[np.arange(n), labels].mean() + doubt * logs.mean()
-            ones = np.ones(logs.shape[1])
-            found = minimize_scalar(
-                lambda t: np.log(np.exp(np.exp(t) * logs) @ ones).mean() - np.exp(t) * own,
-                bounds=(-7, 3),
-                options={"xatol": 1e-3},
-            )
-            return found.fun, floor, float(np.exp(found.x))
-
-        return cls(*min(map(best_power, (1e-100, 1e-30, 1e-12, 1e-6, 1e-4, 1e-3, 1e-2, 0.1)))[1:])
+# Where each rule aims, in standard errors from the limits: a tenth apart near -1.7, where rules stop passing
+# at the usual confidences, and ever wider out to -30 and 6.
+GRID = -1.7 + 0.7 * np.sinh(np.arange(-4.4, 3.2, 0.15))
+# The next three were chosen for the least loss on development sets from the two toy problems.
+LAG = {"cv": 1, "holdout": 4}  # standard errors: wider where the first limit to fail ends the walk
+PRIOR_ROWS = 10  # added to two counts before their ratio is taken, to steady it
+FEWEST_ROWS = 2  # a rule that may give fewer answers of some kind than this gives none
+GAP = 1e-8  # of the dual: small enough to split tied rows, whose prices differ by `dual.TILT`
+HEADROOM = 1.02  # on a count, in offering limits that can be kept, so that few searches follow
 
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """Rows that their classifier was not fitted on."""
+    """Rows that can judge a rule."""
 
     posteriors: Array
-    labels: Array  # class indices
+    labels: Array  # class indices, or UNSEEN
     far: Array  # which rows get no decision whatever their posteriors
+    subjects: Array  # numbered from 0
+    coins: Array | None = None  # for the proof: see `count_and_trials`
+
+
+class _Verdict(NamedTuple):
+    """A rule with its loss and risks on some labelled rows, and the count and trials of each risk."""
+
+    rule: Rule
+    counts: Array
+    trials: Array
+
+    def p_values(self) -> Array:
+        return p_value(self.counts, self.trials, _tested(self.rule.problem))
 
 
 def calibrate(
     problem: Problem, design: Labelled, test: Labelled, confidence: float, proved: bool
 ) -> Rule | None:
-    """The boldest rule that the labels support, with its loss and risks on them. None means: reject all.
+    """The best rule that the labels support, with its loss and risks on them. None means: reject all.
 
     If `proved`, `test` holds rows that nothing has seen. If not, it holds the design rows again, as the
-    estimator that will answer sees them: it was refitted on them, so they can only veto a rule.
+    estimator that will answer sees them: it was fitted on them, so they can only veto a rule.
     """
-    require_rows(problem, test.labels, confidence, proved)
-    designer = _Judge(problem, design)
-    judge = designer if test is design else _Judge(problem, test)
+    delta = 1 - confidence
+    require_subjects(problem, test.labels, test.subjects, confidence, proved)
 
     def search(limits: Array) -> tuple[Rule, Array]:
         """A rule, and the limits that it needs: those given, unless no rule passed."""
-        family = _Family(designer, 1 - confidence)
-        scaled = (limits + barred(problem)) / judge.rows.units[1:]
-        found = (_learn_then_test if proved else _cross_validate)(family, judge, scaled)
-        return found.rule(judge if proved else designer, limits)
+        path = list(_path(problem.with_limits(limits), design, LAG["holdout" if proved else "cv"]))
+        chosen, passed = (_learn_then_test if proved else _cross_validate)(path, test, delta)
+        if passed:
+            return chosen.rule, limits
+        least, span = _range(problem)
+        bound = upper_bound(HEADROOM * chosen.counts, chosen.trials, delta / (1 if proved else len(limits)))
+        return chosen.rule, np.where(chosen.p_values() > 0, np.maximum(least + span * bound, limits), limits)
 
     if not _can_reject_all(problem):
         return keep_or_refuse(problem, search)
     rule, needed = search(problem.limits)
-    passed = (needed <= problem.limits).all()
-    if passed and not all(rule.predict_set(rows).all() for rows in np.split(test.posteriors, [100])):
+    if (needed <= problem.limits).all() and not rule.predict_set(test.posteriors).all():
         return rule
     warnings.warn(
         f"These rows support no rule that keeps {problem.describe(problem.limits)} except rejecting "
         "everything, so no row gets a decision. Loosen the limits, or use more rows or a better classifier.",
-        stacklevel=4,
+        stacklevel=5,
     )
     return None
+
+
+def _path(problem: Problem, design: Labelled, lag: float) -> Iterator[_Verdict]:
+    """The solver's rules on the design rows, from the safest to the one that ignores the limits."""
+    rows = WeightedRows(problem, design.posteriors, np.full(len(design.labels), 1 / len(design.labels)))
+    rows = rows.sample(FEW) if len(rows) > FEW else rows
+    dual, (least, span), limits = Dual(rows, tilted=True), _range(problem), _tested(problem)
+
+    def judged(prices: Array, barred: Array) -> tuple[_Verdict, Array]:
+        """The verdict on the rule at these prices, and the counts that the posteriors expected of it."""
+        multipliers = prices.round(9) * rows.units[0] * rows.scale
+        # No cell costs more than 1 plus the prices, so one whose own price is higher is never chosen.
+        prices = np.where(barred, 2 + prices.sum(), prices)
+        rule = Rule(problem, multipliers, np.nan, limits, np.nan, rows.cost(prices), rows.slope)
+        verdict, believed = _judge(rule, design), rows.totals(prices)[0][1:] / rows.scale
+        return verdict, verdict.trials * (believed - least) / span
+
+    barred = forbidden = problem.avoidable & (problem.limits == 0)
+    last, expected = boldest = judged(np.zeros(len(limits)), forbidden)
+    for position in GRID if len(limits) else ():
+        relative_error = np.sqrt((1 - limits) / (limits * np.maximum(last.trials, 1)))
+        # A margin costs its limit's price times a standard error. Where that is little, take a wider one.
+        margin_cost = last.rule.multipliers * span * limits * relative_error * ~barred + ROUNDING
+        standard_errors = position - lag * (1 - margin_cost / margin_cost.max())
+        target = limits * np.exp(standard_errors * relative_error)
+        barred = forbidden | problem.avoidable & (target * last.trials < FEWEST_ROWS)
+        # The solver goes by the posteriors, so correct its limits by how far those misjudged the last rule.
+        working = target * (expected + PRIOR_ROWS) / (last.counts + PRIOR_ROWS)
+        working = np.select([barred, limits == 1], [0, 1], np.minimum(working, 1))
+        optimum = dual.maximise((least + span * working) * rows.scale, GAP)
+        last, expected = judged(off_kink(optimum.prices), barred)
+        yield last
+    yield boldest[0]
+
+
+def _cross_validate(path: list[_Verdict], refitted: Labelled, delta: float) -> tuple[_Verdict, bool]:
+    """The rule of least loss that passes, or else the nearest to passing; and whether it passed."""
+    for verdict in sorted(path[::-1], key=lambda verdict: verdict.rule.loss):
+        if verdict.p_values().sum() <= delta and _judge(verdict.rule, refitted).p_values().sum() <= delta:
+            return verdict, True
+    safest = path[_safest(path)]
+    return max(safest, _judge(safest.rule, refitted), key=lambda verdict: verdict.p_values().sum()), False
+
+
+def _learn_then_test(path: list[_Verdict], test: Labelled, delta: float) -> tuple[_Verdict, bool]:
+    """The last rule before the first to fail, or else the first; and whether it passed."""
+    ahead = path[_safest(path) :]
+    tested = (_judge(verdict.rule, test) for verdict in ahead)
+    passed = list(takewhile(lambda verdict: (verdict.p_values() <= delta).all(), tested))
+    return (passed[-1], True) if passed else (_judge(ahead[0].rule, test), False)
+
+
+def _safest(path: list[_Verdict]) -> int:
+    """Which rule is the most standard errors inside all its limits: the first, unless they conflict."""
+    limits = _tested(path[0].rule.problem)
+    counts, trials = np.array([v.counts for v in path]), np.array([v.trials for v in path])
+    excess = (counts - trials * limits) / np.sqrt(trials * limits * (1 - limits) + ROUNDING)
+    return int(excess.max(axis=1, initial=-np.inf, where=limits < 1).argmin())
+
+
+def _judge(rule: Rule, rows: Labelled) -> _Verdict:
+    problem = rule.problem
+    loss, *costs = problem.costs(answer(problem, rule, rows.posteriors, rows.far), rows.labels)
+    risks, counts, trials = np.zeros((3, len(costs)))
+    for k, (j, least, span) in enumerate(zip(problem.within, *_range(problem), strict=True)):
+        among = slice(None) if j < 0 else rows.labels == j
+        cost = costs[k][among]
+        risks[k] = cost.sum() / max(len(cost), 1)
+        counts[k], trials[k] = count_and_trials((cost - least) / span, rows.subjects[among], rows.coins)
+    return _Verdict(replace(rule, loss=float(loss.mean()), risks=risks), counts, trials)
+
+
+def answer(problem: Problem, rule: Rule | None, posteriors: Array, far: Array) -> Array:
+    """The rule's answers, with no decision for the rows that are far. No rule means no decision for any."""
+    if rule is None:
+        return np.repeat(np.asarray(problem.no_decision), len(far), axis=0)
+    answers = problem.answer(posteriors, rule.cost, rule.slope)
+    if problem.no_decision is not None:
+        answers[far] = problem.no_decision
+    return answers
+
+
+def require_subjects(
+    problem: Problem, labels: Array, subjects: Array, confidence: float, proved: bool
+) -> None:
+    """Refuse limits that these rows could not support even without one mistake.
+
+    If `proved`, each limit may use all of delta. If not, they share it.
+    """
+    n = np.array([len(np.unique(subjects if j < 0 else subjects[labels == j])) for j in problem.within])
+    limits, delta = _tested(problem), 1 - confidence
+    faultless = p_value(0, n, limits)
+    if (faultless.max(initial=0) if proved else faultless.sum()) <= delta:
+        return
+    k = faultless.argmax()
+    claim = f"{problem.names[k]} <= {problem.limits[k]:g}"
+    if n[k] == 0:
+        raise ValueError(f"The {problem.names[k]} can't be limited: there are no calibration rows for it.")
+    if limits[k] == 0:
+        raise ValueError(f"No number of rows can show that {claim}. Choose a limit above 0.")
+    if not proved:  # what the other limits leave, or an equal share if that is more
+        delta = max(delta - (faultless.sum() - faultless[k]), delta / len(n))
+    needed = np.ceil(np.log(delta) / np.log1p(-limits[k]))
+    least, span = _range(problem)
+    supported = round_up(least[k] + span[k] * upper_bound(0, n[k], delta))
+    unit = "rows" if len(np.unique(subjects)) == len(subjects) else "subjects (groups, or distinct rows)"
+    raise ValueError(
+        f"Too few {unit.split()[0]}: {claim} at confidence {confidence:g} takes {needed:.0f} calibration "
+        f"{unit}, and there are {n[k]}. They support a limit of {supported:g} or more."
+    )
 
 
 def _can_reject_all(problem: Problem) -> bool:
     if problem.no_decision is None:
         return False
-    by_class = [problem.mass(problem.no_decision, row[None]) for row in np.eye(problem.n_classes)]
-    return bool((np.array(by_class) @ problem.table[1:].T <= problem.limits).all())
+    classes = np.arange(problem.n_classes)
+    costs = problem.costs(np.repeat(problem.no_decision, len(classes), axis=0), classes)[1:]
+    return bool((costs.max(axis=1) <= problem.limits).all())
 
 
-class _Judge:
-    """Labelled rows, which count a rule's costs. `n` is how many of them each constraint is measured on."""
-
-    def __init__(self, problem: Problem, labelled: Labelled) -> None:
-        self.size = len(labelled.labels)
-        truth = 1.0 * (labelled.labels[:, None] == np.arange(problem.n_classes))
-        self.rows = Rows(problem, labelled.posteriors, truth, np.ones(self.size))
-        if problem.no_decision is not None:
-            self.rows.weights[labelled.far] = 0
-            self.rows.settled[:-1] = problem.mass(problem.no_decision, (labelled.far @ truth)[None])
-        self.n, self.bounds = problem.shares(truth.sum(axis=0)), Bounds(self.rows.table[1:])
-
-    def counts(self, prices: Array, rows: Rows | None = None) -> Array:
-        totals = (self.rows if rows is None else rows).totals(prices)[0]
-        return self.bounds.count(totals[1:], self.n) - 1e-6  # so that rounding fails no rule
+def _range(problem: Problem) -> tuple[Array, Array]:
+    """Each constraint's least cost, and the span from there to its largest."""
+    span = np.ptp(problem.table[1:], axis=1)
+    return problem.table[1:].min(axis=1), np.where(span > 0, span, 1)
 
 
-@dataclass(frozen=True, eq=False)
-class _Found:
-    prices: Array
-    counts: Array
-    allowed: Array
-    doubt: Array | float
-
-    def rule(self, judge: _Judge, limits: Array) -> tuple[Rule, Array]:
-        rows, n = judge.rows, judge.n
-        loss, *risks = rows.totals(self.prices)[0] * rows.units
-        multipliers = self.prices.round(9) * rows.units[0] / rows.units[1:] * n / judge.size
-        figures = multipliers, float(loss / judge.size), np.array(risks) / np.maximum(n, 1), np.nan
-        # Ask for a little more than the counts need, so that few searches follow.
-        shown = judge.bounds.upper(1.02 * self.counts, n, self.doubt) * rows.units[1:]
-        needed = np.where(
-            self.counts > self.allowed, np.maximum(shown, limits + 1e-9 * rows.units[1:]), limits
-        )
-        return Rule(rows.problem, *figures, rows.cost(self.prices), rows.slope), needed
-
-
-class _Family:
-    """The solver's rules on the design rows, indexed by *working* limits: rates, were the posteriors true."""
-
-    def __init__(self, judge: _Judge, doubt: float) -> None:
-        problem, posteriors = judge.rows.problem, judge.rows.posteriors
-        self.judge, self.doubt, self.barred = judge, doubt, barred(problem)
-        believed = Rows(problem, posteriors, posteriors, np.full(judge.size, 1 / judge.size))
-        self.believed = believed.sample(FEW) if len(believed) > FEW else believed
-        self.dual = Dual(self.believed, tilted=True)
-
-    def prices(self, working: Array) -> tuple[Array, bool]:
-        """The rule for these limits, and whether it keeps them."""
-        if not len(working):
-            return working, True
-        limits = self.judge.bounds.least + self.judge.bounds.span * np.minimum(working, 1)
-        optimum = self.dual.maximise(np.where(self.barred, 0, limits), gap=1e-10)
-        return np.where(self.barred, 1, off_kink(optimum.prices)), optimum.value < 1.01
-
-    def believes(self, prices: Array) -> Array:
-        """The rule's loss and risks, were the posteriors true."""
-        return self.believed.totals(prices)[0]
-
-    def aim(self, limits: Array, size: int) -> tuple[Array, Array]:
-        """Working limits at which `size` such rows would just pass, and each limit's share of the doubt."""
-        judge, bounds = self.judge, self.judge.bounds
-        n = np.maximum(np.round(judge.n * size / judge.size), 1)
-        rate, least = bounds.rate(limits), bounds.doubt(limits, n, 0)
-        stakes, believed_per_seen = np.ones(len(limits)), np.ones(len(limits))
-        for rounds_left in range(3, -1, -1):
-            # A margin costs its price times a standard error, so the doubt is spent where that is large.
-            share = 0.9 * stakes / stakes.sum() + 0.1 / max(len(limits), 1)
-            doubt = least + max(self.doubt - least.sum(), 0) * share
-            allowed = np.maximum(bounds.allowed(limits, n, np.minimum(doubt, 0.5)), 0)
-            working = np.where(rate < 1, (allowed + 0.5) / size * believed_per_seen, 1e3)
-            if rounds_left:
-                prices = self.prices(working)[0]
-                believed = bounds.count(self.believes(prices)[1:] * judge.size, judge.n)
-                believed_per_seen = (believed + 1) / (judge.counts(prices) + 1)
-                stakes = (prices * bounds.span + 1e-9) * np.sqrt(n * rate * (1 - rate) + 1e-9)
-        return working, doubt
-
-
-def _cross_validate(family: _Family, refitted: _Judge, limits: Array) -> _Found:
-    """Raise each working limit while its count passes, and lower it while not. The best rule to pass."""
-    judge, judges = family.judge, {family.judge, refitted}
-    working, doubt = family.aim(limits, judge.size)
-    allowed = judge.bounds.allowed(limits, judge.n, doubt)
-    for k in np.argsort(-doubt):  # counts are whole, so some doubt is left over: offer it to each in turn
-        doubt = judge.bounds.doubt(limits, judge.n, allowed)
-        doubt[k] += family.doubt - doubt.sum()
-        allowed = judge.bounds.allowed(limits, judge.n, doubt)
-    step, last, tried = 0.5 / np.sqrt(allowed + 2), np.zeros(len(limits)), []
-    for done in range(3 * ROUNDS):
-        prices = family.prices(working)[0]
-        counts = np.max([each.counts(prices) for each in judges], axis=0)
-        excess = np.maximum(counts - allowed, 0)
-        tried.append((excess.sum(), family.believes(prices)[0], _Found(prices, counts, allowed, doubt)))
-        least, _, best = min(tried, key=lambda trial: trial[:2])
-        if not least and (done >= ROUNDS or prices.sum() < 1e-6):
-            break
-        move = np.where(excess > 0, -1, done < ROUNDS)  # once the rounds are used up, only down, and faster
-        turned = (move * last < 0) & (done < ROUNDS)
-        step = np.clip(step * np.where(turned, 0.5, np.where(last * move, 1.5, 1)), 0.005, 1)
-        working, last = np.minimum(working * np.exp(move * step), 1), move
-    return best
-
-
-def _learn_then_test(family: _Family, judge: _Judge, limits: Array) -> _Found:
-    """Walk a sequence that owes nothing to `judge` but its size. The last rule to pass, or else the first."""
-    allowed, kept = judge.bounds.allowed(limits, judge.n, family.doubt), None
-    for start, end in pairwise(_stations(family, limits, judge.size)):
-        rows = judge.rows.between(np.array([start, end]))
-        for step in np.linspace(0, 1, STEPS):
-            # Uneven steps, since prices can fall by a large factor.
-            a, b = (1 - step) / (1 + start.sum()) ** 0.5, step / (1 + end.sum()) ** 0.5
-            prices = a / (a + b) * start + b / (a + b) * end
-            found = _Found(prices, judge.counts(prices, rows), allowed, family.doubt)
-            if (found.counts > allowed).any():
-                return kept or found
-            kept = found
-    return found
-
-
-def _stations(family: _Family, limits: Array, size: int) -> Iterator[Array]:
-    """Prices from the safest to the boldest, for working limits some standard errors from the aim."""
-    working, doubt = family.aim(limits, size)
-    prices = family.prices(working)[0]
-    seen, worth = np.maximum(family.judge.counts(prices), 0) + 1, np.maximum(prices, 1) * working
-    spread = np.maximum(np.sqrt((1 + family.judge.size / size) / seen), 0.03)  # of the aim, relatively
-    # The first limit to fail ends the walk, so those that matter less trail the one that matters most:
-    # by up to two standard errors, or by what a tenth of the loss so far would buy.
-    lag = 1 - doubt / doubt.max(initial=0)
-
-    def at(z: float, loss: float = 0) -> tuple[Array, bool]:
-        trailing = np.maximum(1 - lag * abs(loss) / 10 / worth, 0.3)
-        factor = np.exp(np.maximum(spread * (z - 2 * lag), -4))
-        return family.prices(working * np.where(lag > 0.5, np.minimum(factor, trailing), factor))
-
-    low, high = STATIONS[0], STATIONS[-1]
-    prices, feasible = at(low, 1)
-    if not feasible:  # the limits conflict: start from the tightest that can be kept together
-        lag[:] = 0
-        for _ in range(12):
-            middle = (low + high) / 2
-            trial, feasible = at(middle)
-            low, high, prices = (low, middle, trial) if feasible else (middle, high, prices)
-        low = high
-    yield prices
-    ahead, loss = [z for z in reversed(STATIONS) if z > low], family.believes(prices)[0]
-    while ahead:
-        prices = at(ahead[-1], loss)[0]
-        bolder = family.believes(prices)[0]
-        if loss - bolder > abs(loss) / 5 and ahead[-1] - low > 0.02:  # too far apart: stop in between
-            ahead.append((low + ahead[-1]) / 2)
-        else:
-            low, loss = ahead.pop(), bolder
-            yield prices
-    yield 1.0 * family.barred
+def _tested(problem: Problem) -> Array:
+    """The limits, for costs rescaled to [0, 1]. One that no rule can break is 1."""
+    least, span = _range(problem)
+    safe = problem.avoidable & (problem.limits == 0) | (problem.limits >= problem.table[1:].max(axis=1))
+    return np.where(safe, 1, np.maximum((problem.limits - least) / span, 0))

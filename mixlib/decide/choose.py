@@ -1,11 +1,17 @@
-"""Kernels that give each row its cheapest answer.
+"""Kernels that give each row its cheapest answer: the partition Z(mu) of Jrad et al. (2009), section 2.
+
+A row x belongs to the region Z_i(mu) of the option with the least
+
+    lambda_i(x, mu) = sum_j P_j P(x | w_j) (c_ij + mu . alpha_ij).
+
+Dividing by P(x) changes no choice, so the kernels take posteriors, and `cost` holds c_ij + mu . alpha_ij.
 
 A *cell* is a way for a row to turn out, such as "option i, when the class is j". Both kernels take:
 
     posteriors  (rows, N)  what the answer is chosen by
     cost, slope (cells,)   a row pays cost + u slope in each cell, where u = posteriors . key
     key         (N,)       unrelated numbers in [0, 1], so that u tells apart rows that would tie
-    truth       (rows, N)  what the answer is scored against, with `weights`; no rows means don't score
+    weights     (rows,)    of each row in `mass`; no rows means don't add to it
     sets        (rows, N)  receives the answers; no rows means don't keep them
     codes       (rows,)    receives a number that identifies the answer
     mass        (cells+1,) accumulates the weight that falls in each cell, then the total paid to `slope`
@@ -18,37 +24,26 @@ import numpy as np
 from mixlib.jit import Array, kernel
 
 
-@kernel
 def choose_listed(
     posteriors: Array,
     cost: Array,
     slope: Array,
     key: Array,
-    truth: Array,
     weights: Array,
     sets: Array,
     codes: Array,
     mass: Array,
 ) -> None:
     """Try every option. Cell i N + j is option i under class j. The code is i, and `sets` is not written."""
-    n = len(key)
-    for row in range(len(posteriors)):
-        u = 0.0
-        for j in range(n):
-            u += posteriors[row, j] * key[j]
-        best, least = 0, np.inf
-        for first in range(0, len(cost), n):
-            price = 0.0
-            for j in range(n):
-                price += posteriors[row, j] * (cost[first + j] + u * slope[first + j])
-            if price < least:
-                best, least = first, price
-        codes[row] = best // n
-        if len(truth):
-            for j in range(n):
-                share = weights[row] * truth[row, j]
-                mass[best + j] += share
-                mass[-1] += share * u * slope[best + j]
+    priced_costs, slopes = cost.reshape(-1, len(key)), slope.reshape(-1, len(key))  # (options, classes)
+    # Unlike a matrix product, einsum rounds a row in the same way in any batch.
+    u = np.einsum("xj,j->x", posteriors, key)
+    tilts = u[:, None] * np.einsum("xj,ij->xi", posteriors, slopes)
+    lambdas = np.einsum("xj,ij->xi", posteriors, priced_costs) + tilts
+    codes[:] = best = lambdas.argmin(axis=1)
+    if len(weights):
+        by_class = [np.bincount(best, weights * column, len(slopes)) for column in posteriors.T]
+        mass += np.append(np.transpose(by_class), weights @ tilts[np.arange(len(best)), best])
 
 
 @kernel
@@ -57,7 +52,6 @@ def choose_ranked(
     cost: Array,
     slope: Array,
     key: Array,
-    truth: Array,
     weights: Array,
     sets: Array,
     codes: Array,
@@ -65,8 +59,8 @@ def choose_ranked(
 ) -> None:
     """Try the best set of each size. Cell j: class j is missed. Cell N + s - 1: a set of s holds the class.
 
-    With a_j >= 1 for a miss and b_s for a hit, the best set of size s holds the largest p_j (a_j - b_s).
-    b_1 = 0, b_N = 1, and from 2 to N - 1 each size costs 1 / (N - 1) more than the one before.
+    With a_j > 0 for a miss and b_s for a hit, the best set of size s holds the largest p_j (a_j - b_s).
+    b_1 = 0, and from 2 to N - 1 each size costs the same amount more than the one before, at most b_2.
     """
     n: Any = np.uint64(len(key))  # unsigned indices spare a test for wrapping around
     zero, one = n - n, n // n
@@ -76,25 +70,28 @@ def choose_ranked(
     for j in range(n):
         cheapest_miss = min(cheapest_miss, cost[j])
         one_ranking &= cost[j] == cost[0] and slope[j] == slope[0]
-    to_share, step = 1 / cheapest_miss, min(1 / (n - 1), cost[n + one])
+    pair, everything = n + one, n + n - one  # the cells of these sets
+    growth = cost[pair + one] - cost[pair] if pair + one < everything else cost[pair]
     for row in range(len(posteriors)):
         u = total = 0.0
         for j in range(n):
             u += posteriors[row, j] * key[j]
             total += posteriors[row, j]
         # Misses are summed, never subtracted from a total: a huge multiplier would magnify the rounding.
-        least, top, first = 0.0, 0.0, n
+        least, top, first = 0.0, 0.0, zero
         for j in range(n):
             worth = miss[j] = posteriors[row, j] * (cost[j] + u * slope[j])
             least += min(worth, top)
             first = j if worth > top else first
             top = max(worth, top)
-        size, held[0] = one if least <= total else n, first
-        least = min(least, total)
+        rejection = total * (cost[everything] + u * slope[everything])
+        size, held[0] = one if least <= rejection else n, first
+        least = min(least, rejection)
 
-        if n > 2 and total * (cost[n + one] + u * slope[n + one]) < least:  # else no larger set is cheaper
+        # No set of several classes costs less than the cheapest cell that it can fall in.
+        if n > 2 and total * min(cheapest_miss, cost[pair] + u * slope[pair]) < least:
             # A class earns a place only if missing it costs more than enlarging the set does.
-            entry, count, outside = (total - least * to_share) * step, zero, 0.0
+            entry, count, outside = (total - least / cheapest_miss) * growth, zero, 0.0
             for j in range(n):
                 order[count] = j
                 count += np.uint64(miss[j] >= entry)
@@ -133,10 +130,10 @@ def choose_ranked(
         if len(sets):
             for j in range(n):
                 sets[row, j] = (size == n) | (last_held[j] == row)
-        if len(truth):
+        if len(weights):
             hits = paid = 0.0
             for j in range(n):
-                share = weights[row] * truth[row, j]
+                share = weights[row] * posteriors[row, j]
                 lost = share * ((size < n) & (last_held[j] != row))
                 hits += share - lost
                 mass[j] += lost

@@ -1,8 +1,12 @@
 """The search for the multipliers: cutting planes on the Lagrangian dual.
 
-At prices mu >= 0 each row takes its cheapest answer. That rule's loss + mu . (risks - limits) is the dual
-value, a lower bound on the loss of any rule that keeps the limits, and concave in mu. Each rule tried is
-also a plane above the dual. A tiny linear program, the master, finds the top of those planes within a box,
+At multipliers, or *prices*, mu >= 0, each row takes its cheapest answer. That partition Z(mu) attains the
+inner minimum of Jrad et al.'s eq. 1, the dual function
+
+    min_Z L(Z, mu) = c(Z(mu)) + mu . (e(Z(mu)) - gamma),
+
+which is concave in mu, and a lower bound on the loss of any rule that keeps the limits. Each rule tried is
+a plane above it. A tiny linear program, the master, finds the top of those planes within a box,
 and the next rule is tried there. When the top meets the best value seen, the optimum is proved.
 
 A row whose answer is the same at several prices keeps it everywhere between them. So a sample of the rows
@@ -22,18 +26,28 @@ from mixlib.decide.problem import Problem, unrelated
 from mixlib.jit import Array
 
 TILT = 1e-3  # how far a row's own prices may lie above the rule's, to split rows that tie
+EXACT = 1e-13  # the relative error of a sum over many rows, and so the least gap worth seeking
 ROUNDING = 1e-12  # a risk this far over its limit is rounding, not a breach
+# The next five set only the speed, and were chosen on the cases of benchmarks/solver.py.
 FEW = 1500  # rows too few to be worth sampling or setting aside
+THINNING = 15  # rows for each one in the sample that places the box
+SURE_ROWS = 0.3  # draws spread over all rows alike, for each one that goes by uncertainty
+ZOOM = 3  # the factor by which the box widens or narrows
+WIDEST = 10.0  # the box's reach, relative to each price
+MOST_PLANES = 1000  # for each limit: a guard against cycling, far above the dozens that it takes
 
 
-class Rows:
-    """Weighted rows that answer by their posteriors, and are scored against `truth`."""
+class WeightedRows:
+    """Rows whose posteriors are taken as true. With weights that sum to 1, a sum over them is an integral."""
 
-    def __init__(self, problem: Problem, posteriors: Array, truth: Array, weights: Array) -> None:
-        self.problem, self.posteriors, self.truth, self.weights = problem, posteriors, truth, weights
+    def __init__(self, problem: Problem, posteriors: Array, weights: Array) -> None:
+        self.problem, self.posteriors, self.weights = problem, posteriors, weights
         largest = abs(problem.table).max(axis=1)
         self.units = np.where(largest > 0, largest, 1)
         self.table = problem.table / self.units[:, None]
+        # From a risk to these units. A risk within class j is a mean over all rows, divided by P_j.
+        self.scale = np.array([1 if j < 0 else weights @ posteriors[:, j] for j in problem.within])
+        self.scale = self.scale / self.units[1:]
         self.slope = TILT * unrelated(len(problem.names)) @ self.table[1:]
         self.settled = np.zeros(self.table.shape[1] + 1)  # the mass of the rows set aside
 
@@ -41,14 +55,14 @@ class Rows:
         return len(self.posteriors)
 
     def cost(self, prices: Array) -> Array:
+        """c_ij + mu . alpha_ij: each cell's loss, plus each constraint's cost at that constraint's price."""
         return self.table[0] + prices @ self.table[1:]
 
     def choose(self, prices: Array, tilted: bool) -> tuple[Array, Array]:
-        slope = self.slope * tilted
-        return self.problem.choose(self.posteriors, self.cost(prices), slope, self.truth, self.weights)
+        return self.problem.choose(self.posteriors, self.cost(prices), self.slope * tilted, self.weights)
 
     def totals(self, prices: Array, tilted: bool = True) -> tuple[Array, float]:
-        """The loss and risks of the rule at `prices`, and what its rows paid for the tilt."""
+        """The loss c(Z) and risks e(Z) of the partition Z(mu), and what its rows paid for the tilt."""
         mass = self.settled + self.choose(prices, tilted)[1]
         return self.table @ mass[:-1], mass[-1] * tilted
 
@@ -63,10 +77,10 @@ class Rows:
         return rest
 
     def sample(self, n: int) -> Self:
-        """About n rows that stand for all. Doubtful rows carry the risks, so they are drawn more often."""
+        """About n rows that stand for all. Uncertain rows carry the risks, so they are drawn more often."""
         certainty = np.einsum("ij,ij->i", self.posteriors, self.posteriors)
-        doubt = self.weights * np.maximum(1 - certainty, 0)
-        chance = doubt + self.weights * (0.3 * doubt.sum() + 1e-9)
+        uncertainty = self.weights * np.maximum(1 - certainty, 0)
+        chance = uncertainty + self.weights * (SURE_ROWS * uncertainty.sum() + ROUNDING)
         ends = np.cumsum(chance)
         index, times = np.unique(ends.searchsorted((np.arange(n) + 0.5) / n * ends[-1]), return_counts=True)
         drawn = self._take(index)
@@ -76,7 +90,6 @@ class Rows:
     def _take(self, index: Array) -> Self:
         part = copy(self)
         part.posteriors, part.weights = self.posteriors.take(index, axis=0), self.weights[index]
-        part.truth = part.posteriors if self.truth is self.posteriors else self.truth.take(index, axis=0)
         return part
 
 
@@ -91,17 +104,17 @@ class _Box(NamedTuple):
     low: Array | float
     high: Array | float
     reach: float
-    rows: Rows  # stand for all, at prices within the box
+    rows: WeightedRows  # stand for all, at prices within the box
 
 
 class Dual:
     """Maximises the dual on some rows. It remembers its planes, so other limits are quick to try."""
 
-    def __init__(self, rows: Rows, tilted: bool) -> None:
+    def __init__(self, rows: WeightedRows, tilted: bool) -> None:
         self.rows = rows
         self.nest = [_Box(0, np.inf, 1 / len(rows.table), rows)]  # each box lies within the one before
         self.centre = np.zeros(len(rows.table) - 1)
-        self.reach = 10.0  # of the box around the centre, relative to each price
+        self.reach = WIDEST  # of the box around the centre
         self.restart(tilted)
 
     def restart(self, tilted: bool) -> None:
@@ -113,12 +126,12 @@ class Dual:
     def approach(self, limits: Array) -> Self:
         """Start from the optimum of a sample, if there are many rows."""
         if len(self.rows) > 2 * FEW:
-            size = max(FEW, len(self.rows) // 15)
+            size = max(FEW, len(self.rows) // THINNING)
             pilot = Dual(self.rows.sample(size), self.tilted).approach(limits)
             self.centre, self.reach = pilot.maximise(limits, 1e-5).prices, 1.5 / size**0.5
         return self
 
-    def maximise(self, limits: Array, gap: float = 1e-13) -> Optimum:
+    def maximise(self, limits: Array, gap: float = EXACT) -> Optimum:
         """Stops when the dual is known to within `gap`."""
         k, reach = len(limits), self.reach
         low, high = self._box(reach)
@@ -130,23 +143,24 @@ class Dual:
         basis = np.append(np.arange(k) + k * (columns[:k, -1] < 0), columns.shape[1] - 1)
         trial = self.centre
         step = short = min(1.0, 3 / k)
-        for _ in range(2000 + 200 * k):
-            noise = 1e-14 + 1e-13 * (abs(best) + float(self.centre @ abs(limits)))
+        for _ in range(MOST_PLANES * (1 + k)):
+            noise = 1e-14 + EXACT * (abs(best) + float(self.centre @ abs(limits)))
+            tolerance = gap + 4 * noise
             weights, duals = _simplex(columns, np.concatenate([high, -low, self.heights]), basis, noise)
             prices, top = (-duals[:k]).clip(low, high), duals[k]
             # What the dual might gain if the box were twice as wide.
             widths = np.concatenate([high - low, np.minimum(low, high - low), np.zeros(len(self.tried))])
             pull = widths[basis] @ np.where(weights > ROUNDING / 2, weights, 0)
-            if top - best <= max(gap + 4 * noise, pull / 4) or (prices == trial).all():
+            if top - best <= max(tolerance, pull / 4) or (prices == trial).all():
                 # Prices that grow without end mean that the limits can't be kept.
                 if pull <= gap or self.centre.max() > (1e6 if best > 1 + TILT * k else 1e14):
                     break
-                reach *= 3
+                reach *= ZOOM
                 low, high = self._box(reach, widen=True)
                 continue
             worth_narrowing = len(self.nest[-1].rows) > FEW and reach > TILT
-            if worth_narrowing and (abs(prices - self.centre) < (high - low) / 6).all():
-                reach /= 3
+            if worth_narrowing and (abs(prices - self.centre) < (high - low) / (2 * ZOOM)).all():
+                reach /= ZOOM
                 low, high = self._box(reach)
             # With many limits the master's top leaps about, so go part of the way while that lowers it.
             trial = step * prices + (1 - step) * self.centre
@@ -155,7 +169,7 @@ class Dual:
             columns = np.column_stack([columns, column])
             if value > best:
                 best, self.centre = value, trial
-            lowered = self.heights[-1] + prices @ column[:k] < top - gap - 4 * noise
+            lowered = self.heights[-1] + prices @ column[:k] < top - tolerance
             step = short if lowered else min(1.0, 2 * step)
         self.reach = min(reach, 0.5)
         return Optimum(self.centre, best, self.totals[basis[(basis >= 2 * k) & (weights > 0)] - 2 * k])
@@ -170,7 +184,7 @@ class Dual:
 
     def _box(self, reach: float, widen: bool = False) -> tuple[Array, Array]:
         """A box around the centre. The rows that can't change within it are set aside."""
-        radius = min(reach, 10) * (self.centre + 0.1)
+        radius = min(reach, WIDEST) * (self.centre + 0.1)
         outer = self.nest[0 if widen else -1]
         low, high = np.maximum(self.centre - radius, outer.low), np.minimum(self.centre + radius, outer.high)
         while (low < self.nest[-1].low).any() or (high > self.nest[-1].high).any():

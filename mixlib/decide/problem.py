@@ -1,45 +1,94 @@
-"""Decision problems: the answers allowed, what each costs, and the limits to keep (Jrad et al. 2009).
+"""Decision problems: the answers allowed, what each costs, and the limits to keep.
 
-An answer is a set of the N classes. Giving option i when the class is j costs `loss[i, j]`, and adds
-`costs[i, j]` to each constraint's risk. A rule's loss and risks are the means of these over rows.
+In Jrad et al. (2009), section 2, each option psi_i is a set of the N classes w_j, whose priors are P_j.
+A rule Z gives option i on the region Z_i, so P(D_i | w_j) is the integral of P(x | w_j) over Z_i. Its loss,
+and the risk of each constraint k, are
+
+    c(Z)   = sum_i sum_j c_ij         P_j P(D_i | w_j)
+    e_k(Z) = sum_i sum_j alpha_ij^(k) P_j P(D_i | w_j)  <=  gamma_k.
+
+Here c_ij is `loss[i, j]`, alpha_ij^(k) is a constraint's `costs[i, j]`, and gamma_k is its `limit`.
 Every problem keeps them as one `table`: a row for the loss and for each risk, and a column for each cell,
 that is, for each way in which an answer can turn out.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cache
-from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
-from mixlib.checks import check_count, require_memory
-from mixlib.decide.choose import choose_listed, choose_ranked
+from mixlib.decide.choose import choose_listed
 from mixlib.jit import Array, in_pieces
+
+UNSEEN = -1  # in place of a class's index, for a label that the classifier never saw
+SUM_TOLERANCE = 1e-5  # of a row of posteriors: wide enough for float32
 
 
 @dataclass(frozen=True, eq=False)
 class Constraint:
-    """The mean of `costs[option, true class]` may be at most `limit`."""
+    """A limit on a mean cost: e_k(Z) <= gamma_k.
+
+    Parameters
+    ----------
+    name : str
+    costs : array or DataFrame (options, N)
+        The cost of each option under each true class.
+    limit : float
+    within : label, optional
+        Take the mean over the rows of this class, and not over all rows.
+
+    Examples
+    --------
+    >>> Constraint("ill sent home", [[0, 0], [1, 0]], 0.02, within="ill").limit
+    0.02
+    """
 
     name: str
     costs: ArrayLike
     limit: float
+    within: Any = None
 
 
 class Problem(ABC):
-    """What the solver needs: the table of costs, the limits, and each row's best answer at given prices."""
+    """What the solver needs: the table of costs, the limits, and each row's best answer at given prices.
 
-    kernel: ClassVar[Any]
-    n_classes: int
-    names: tuple[str, ...]
-    limits: Array
-    table: Array  # (1 + constraints, cells)
-    within: Array  # for each constraint, the class among whose rows its risk is measured, or -1 for all rows
-    no_decision: Array | None  # the answer that holds every class, if that is allowed
+    Attributes
+    ----------
+    n_classes : int
+    labels : list
+        The label of each class. They are 0 to N - 1 where none were given.
+    names : tuple of str
+    limits : ndarray (constraints,)
+    table : ndarray (1 + constraints, cells)
+    within : ndarray (constraints,)
+        The index of the class on whose rows a risk is measured, or -1 for all rows.
+    avoidable : ndarray (constraints,)
+        Which risks a rule can bring to 0, whatever the rows, by never giving the answers that they count.
+    no_decision : ndarray or None
+        The answer that holds every class, if that is allowed.
+
+    Examples
+    --------
+    >>> from mixlib import class_selective
+    >>> class_selective(3, max_error=0.05).with_limits([0.01])
+    ClassSelective(3 classes, error <= 0.01)
+    """
+
+    kernel: Any
+    table: Array
+    within: Array
+    no_decision: Array | None
+
+    def __init__(self, labels: Sequence[Any], names: Sequence[str], limits: ArrayLike) -> None:
+        self.n_classes, self.labels, self.names = len(labels), list(labels), tuple(names)
+        self.limits = finite(limits, (len(names),), "limits")
+        self.avoidable = np.zeros(len(names), bool)
 
     @abstractmethod
     def answer(self, posteriors: Array, cost: Array, slope: Array) -> Array:
@@ -50,38 +99,43 @@ class Problem(ABC):
         """Answers as bool (rows, N)."""
 
     @abstractmethod
-    def mass(self, answers: Array, weighted: Array) -> Array:
-        """The weight in each cell, given the weight (rows, N) of each row under each class."""
+    def costs(self, answers: Array, classes: Array) -> Array:
+        """(1 + constraints, rows): each answer's loss and costs, given its row's class index or `UNSEEN`."""
 
     @abstractmethod
     def with_limits(self, limits: ArrayLike) -> Self:
         """The same problem under other limits, given in the order of the constraints."""
 
     def choose(
-        self, posteriors: Array, cost: Array, slope: Array, *scoring: Array, sets: Array | None = None
+        self, posteriors: Array, cost: Array, slope: Array, weights: Any = None, sets: Any = None
     ) -> tuple[Array, Array]:
-        """Run the kernel, and return its codes and mass. `scoring` is nothing, or the truth and weights."""
-        kernel, key = self.kernel, unrelated(self.n_classes)
-        truth, weights = scoring or (posteriors[:0], cost[:0])
+        """Run the kernel, and return its codes and mass."""
+        key, codes = unrelated(self.n_classes), np.empty(len(posteriors))
+        weights = cost[:0] if weights is None else weights
         sets = np.empty((0, self.n_classes), bool) if sets is None else sets
-        codes = np.empty(len(posteriors))
 
         def work(start: int, stop: int) -> Array:
             at, mass = slice(start, stop), np.zeros(len(cost) + 1)
-            kernel(posteriors[at], cost, slope, key, truth[at], weights[at], sets[at], codes[at], mass)
+            self.kernel(posteriors[at], cost, slope, key, weights[at], sets[at], codes[at], mass)
             return mass
 
         first, *others = in_pieces(work, len(posteriors), 30 * len(posteriors) * len(cost))
         return codes, sum(others, first)
 
-    def shares(self, priors: Array) -> Array:
-        """For each constraint, the part of all rows that its risk is measured on."""
-        return np.where(self.within < 0, priors.sum(), priors[self.within])
+    def check(self, posteriors: Any) -> Array:
+        """Valid posteriors, with a column for each of the problem's classes in turn."""
+        by_label = isinstance(posteriors, pd.DataFrame) and set(posteriors) == set(self.labels)
+        return check_posteriors(posteriors[self.labels] if by_label else posteriors, self.n_classes)
 
-    def _define(self, n_classes: int, names: Sequence[str], limits: ArrayLike, table: ArrayLike) -> None:
-        self.n_classes, self.names, self.table = n_classes, tuple(names), np.array(table)
-        self.limits = _finite(limits, (len(names),), "limits")
-        self.within = np.full(len(names), -1)
+    def for_classes(self, labels: list[Any]) -> Self:
+        """The same problem, for a classifier with these labels."""
+        if self.labels not in (labels, list(range(len(labels)))):
+            raise ValueError(
+                f"The problem has {self.n_classes} classes, {self.labels}, but the labels are {labels}."
+            )
+        labelled = copy(self)
+        labelled.labels = labels
+        return labelled
 
     def describe(self, limits: Array) -> str:
         return ", ".join(f"{name} <= {x:g}" for name, x in zip(self.names, limits, strict=True))
@@ -91,25 +145,66 @@ class Problem(ABC):
 
 
 class DecisionProblem(Problem):
-    """A problem with its options listed: `options` is bool (I, N), and `loss` and all costs are (I, N)."""
+    """Jrad et al.'s general problem, with its options listed.
+
+    Each matrix has the options down and the classes across, in the order of their sorted labels.
+    DataFrames may have them in any order: they are matched by label.
+
+    Parameters
+    ----------
+    options : bool array or DataFrame (options, N)
+        The classes that each option names. The first that names them all is "no decision".
+    loss : array or DataFrame (options, N)
+        c_ij, the cost of each option under each true class.
+    constraints : sequence of Constraint
+
+    Attributes
+    ----------
+    options, loss, constraints
+        As given, with their classes in sorted order. `Problem` has the other attributes.
+
+    Examples
+    --------
+    >>> options = [[1, 0], [0, 1], [1, 1]]  # treat, send home, refer
+    >>> loss = [[0, 1], [10, 0], [0.3, 0.3]]  # if ill, if well
+    >>> missed = Constraint("missed", [[0, 0], [1, 0], [0, 0]], 0.02, within="ill")
+    >>> DecisionProblem(options, loss, [missed])
+    DecisionProblem(2 classes, missed <= 0.02)
+    """
 
     kernel = staticmethod(choose_listed)
 
-    def __init__(self, options: ArrayLike, loss: ArrayLike, constraints: Sequence[Constraint] = ()) -> None:
+    def __init__(self, options: Any, loss: Any, constraints: Sequence[Constraint] = ()) -> None:
+        labels, (options, loss, *costs) = _by_label([options, loss, *(c.costs for c in constraints)])
         options = np.asarray(options)
         if options.ndim != 2 or not options.size or not np.isin(options, (0, 1)).all():
             raise ValueError("options must be a matrix of booleans: options down, and classes across.")
-        self.options, self.constraints = options.astype(bool), tuple(constraints)
-        self.loss = _finite(loss, options.shape, "loss")
-        costs = [_finite(c.costs, options.shape, f"The costs of {c.name!r}") for c in self.constraints]
-        names, limits = [c.name for c in self.constraints], [c.limit for c in self.constraints]
-        self._define(options.shape[1], names, limits, [matrix.ravel() for matrix in (self.loss, *costs)])
+        names, limits = [c.name for c in constraints], [c.limit for c in constraints]
+        super().__init__(labels or range(options.shape[1]), names, limits)
+        self.options, self.loss = options.astype(bool), finite(loss, options.shape, "loss")
+        self.constraints = tuple(
+            replace(c, costs=finite(matrix, options.shape, f"The costs of {c.name!r}"))
+            for c, matrix in zip(constraints, costs, strict=True)
+        )
         everything = np.flatnonzero(self.options.all(axis=1))
         self.no_decision = everything[:1] if len(everything) else None
 
+    # These two are worked out on use, since a constraint may name its class before the labels are known.
+    @property
+    def within(self) -> Array:  # type: ignore[override]
+        named = [c.within for c in self.constraints]
+        return np.array([-1 if x is None else class_index(x, self.labels, "within") for x in named], int)
+
+    @property
+    def table(self) -> Array:  # type: ignore[override]
+        counted = (self.within[:, None] < 0) | (self.within[:, None] == np.arange(self.n_classes))
+        costs = [c.costs * classes for c, classes in zip(self.constraints, counted, strict=True)]
+        return np.array([matrix.ravel() for matrix in (self.loss, *costs)])
+
     def with_limits(self, limits: ArrayLike) -> Self:
-        pairs = zip(self.constraints, _finite(limits, self.limits.shape, "limits"), strict=True)
-        return type(self)(self.options, self.loss, [Constraint(c.name, c.costs, x) for c, x in pairs])
+        pairs = zip(self.constraints, finite(limits, self.limits.shape, "limits"), strict=True)
+        constraints = [replace(c, limit=limit) for c, limit in pairs]
+        return type(self)(self.options, self.loss, constraints).for_classes(self.labels)
 
     def answer(self, posteriors: Array, cost: Array, slope: Array) -> Array:
         """Indices into `options`, since two options may name the same set."""
@@ -118,93 +213,51 @@ class DecisionProblem(Problem):
     def as_sets(self, answers: Array) -> Array:
         return self.options[answers]
 
-    def mass(self, answers: Array, weighted: Array) -> Array:
-        by_class = [np.bincount(answers, column, len(self.options)) for column in weighted.T]
-        return np.column_stack(by_class).ravel()
+    def costs(self, answers: Array, classes: Array) -> Array:
+        """An unseen label costs what the option's worst class does."""
+        known = self.table.reshape(-1, *self.options.shape)
+        return np.dstack([known, known.max(axis=2)])[:, answers, classes]
 
 
-class ClassSelective(Problem):
-    """A problem whose options are all the non-empty sets. `class_selective` makes one."""
+def _by_label(matrices: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The sorted labels, if any matrix is a DataFrame, and the matrices with their labels in one order."""
+    first = next((matrix for matrix in matrices if isinstance(matrix, pd.DataFrame)), None)
+    if first is None:
+        return [], matrices
+    labels = sorted(first.columns.tolist())
 
-    kernel = staticmethod(choose_ranked)
+    def align(matrix: Any) -> Any:
+        if not isinstance(matrix, pd.DataFrame) and first.columns.tolist() == labels:
+            return matrix
+        if not isinstance(matrix, pd.DataFrame) or set(matrix.columns) != set(labels):
+            raise ValueError(
+                f"To be matched by label, each matrix must be a DataFrame with columns {labels}."
+            )
+        same_options = matrix.index.is_unique and set(matrix.index) == set(first.index)
+        return matrix.loc[first.index if same_options else slice(None)].reindex(columns=labels)
 
-    def __init__(self, n_classes: int, limits: Sequence[tuple[str, float, int]]) -> None:
-        """Each limit is (name, value, class or -1). All but "indistinct" count errors."""
-        require_memory(16 * n_classes * (len(limits) + 8), f"A problem of {n_classes:,} classes")
-        table = np.zeros((1 + len(limits), 2, n_classes))  # misses by class, then hits by size of set
-        table[0, 0], table[0, 1] = 1, np.linspace(0, 1, n_classes)
-        for costs, (name, limit, j) in zip(table[1:], limits, strict=True):
-            check_share(limit, f"The limit on {name}" if j >= 0 else f"max_{name}")
-            if name == "indistinct":
-                costs[1, 1:-1] = 1
-            else:
-                costs[0, j if j >= 0 else slice(None)] = 1
-        self._define(n_classes, [x[0] for x in limits], [x[1] for x in limits], table.reshape(len(table), -1))
-        self.within[:] = [x[2] for x in limits]
-        self.no_decision = np.ones((1, n_classes), bool)
-
-    def with_limits(self, limits: ArrayLike) -> Self:
-        values = _finite(limits, self.limits.shape, "limits").tolist()
-        return type(self)(self.n_classes, list(zip(self.names, values, self.within, strict=True)))
-
-    def answer(self, posteriors: Array, cost: Array, slope: Array) -> Array:
-        sets = np.empty(posteriors.shape, bool)
-        self.choose(posteriors, cost, slope, sets=sets)
-        return sets
-
-    def as_sets(self, answers: Array) -> Array:
-        return answers
-
-    def mass(self, answers: Array, weighted: Array) -> Array:
-        sizes, hits = np.einsum("ij->i", answers, dtype=np.intp), np.einsum("ij,ij->i", weighted, answers)
-        by_size = np.bincount(sizes, hits, self.n_classes + 1)[1:]
-        return np.concatenate([np.einsum("ij,ij->j", weighted, ~answers), by_size])
+    return labels, [align(matrix) for matrix in matrices]
 
 
-def class_selective(
-    n_classes: int,
-    max_error: float | None = None,
-    max_indistinct: float | None = None,
-    max_class_error: Mapping[Any, float] | None = None,
-    classes: Sequence[Any] | None = None,
-) -> ClassSelective:
-    """Jrad et al.'s problem for any number of classes. No subsets are listed.
-
-    A set S is an *error* if it lacks the true class, and costs 1. Otherwise it costs (|S| - 1) / (N - 1),
-    and is *indistinct* if it holds other classes too, but not all. `max_class_error` maps a class to a limit
-    on the error among that class's rows; `classes` gives their labels, 0 to N - 1 by default.
-    The constraints are those given, in the order of the arguments.
-    """
-    check_count(n_classes, "n_classes", least=2)
-    overall = {"error": max_error, "indistinct": max_indistinct}
-    limits = [(name, limit, -1) for name, limit in overall.items() if limit is not None]
-    if not isinstance(max_class_error, Mapping | None):
-        raise ValueError(f"max_class_error must map classes to limits, but it is {max_class_error!r}.")
-    labels = range(n_classes) if classes is None else classes
-    for label, limit in (max_class_error or {}).items():
-        if label not in labels:
-            raise ValueError(f"max_class_error names {label!r}, which is not among the classes: {labels}.")
-        limits.append((f"error in class {label}", limit, labels.index(label)))
-    return ClassSelective(n_classes, limits)
+def class_index(label: Any, labels: list[Any], setting: str) -> int:
+    """The index of a class that some setting names."""
+    if label not in labels:
+        raise ValueError(f"{setting} names {label!r}, which is not among the classes: {labels}.")
+    return labels.index(label)
 
 
 def check_posteriors(posteriors: ArrayLike, n_classes: int) -> Array:
     p = np.require(np.asarray(posteriors), np.float64, ["C", "A", "W"])
     if p.ndim != 2 or p.shape[1] != n_classes:
         raise ValueError(f"posteriors must have shape (rows, {n_classes}), not {p.shape}.")
-    gap = abs(p @ np.ones(n_classes) - 1)
-    if len(p) and not (gap.max() <= 1e-5 and p.min() >= 0):  # wide enough for float32
-        row = np.argmin((gap <= 1e-5) & (p >= 0).all(axis=1))
+    sums_to_one = abs(p @ np.ones(n_classes) - 1) <= SUM_TOLERANCE
+    if not (sums_to_one.all() and p.min(initial=0) >= 0):
+        row = np.argmin(sums_to_one & (p >= 0).all(axis=1))
         raise ValueError(
             "Each row of posteriors must sum to 1, with no NaN and nothing negative, "
             f"but row {row} sums to {p[row].sum():.6g} and its least value is {p[row].min():.6g}."
         )
     return p
-
-
-def check_share(value: Any, name: str) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
-        raise ValueError(f"{name} is {value!r}, but must be a fraction between 0 and 1: for 5%, write 0.05.")
 
 
 @cache
@@ -213,7 +266,7 @@ def unrelated(n: int) -> Array:
     return (1 + np.sin(2 * np.arange(n) + 1)) / 2
 
 
-def _finite(values: ArrayLike, shape: tuple[int, ...], name: str) -> Array:
+def finite(values: ArrayLike, shape: tuple[int, ...], name: str) -> Array:
     array = np.array(values, dtype=np.float64)
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, not {array.shape}.")

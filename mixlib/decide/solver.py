@@ -1,7 +1,17 @@
-"""The rule of least loss that keeps a problem's limits (Jrad et al. 2009, eq. 1).
+"""The rule of least loss that keeps a problem's limits (Jrad et al. 2009, section 2).
 
-`dual` finds the multipliers, and with them the least loss of any rule, even one that answers at random.
-The optimum does answer at random on rows that tie, and there may be many: a pair ties with total rejection
+A rule is a partition Z of the rows' space into regions Z_i, one for each option. The problem is
+
+    min_Z c(Z)   subject to   e_k(Z) <= gamma_k,  k = 1, ..., K,
+
+with the loss c and risks e_k of `problem`. Its Lagrangian is L(Z, mu) = c(Z) + sum_k mu_k (e_k - gamma_k),
+and the best rule is the saddle point
+
+    max_{mu >= 0} min_Z L(Z, mu).                                                                  (1)
+
+`choose` finds the inner minimum, row by row, and `dual` the outer maximum.
+
+The optimum answers at random on rows that tie, and there may be many: a pair ties with total rejection
 wherever the third posterior is 0. Our rule is a function of the row alone. To split ties, each row's prices
 are tilted by a tiny amount that depends smoothly on its posteriors. Equal rows can't be split, so the
 limits are tightened until a rule keeps the real ones.
@@ -9,18 +19,37 @@ limits are tightened until a rule keeps the real ones.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, Context
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mixlib.checks import check_weights
-from mixlib.decide.dual import ROUNDING, Dual, Rows
-from mixlib.decide.problem import Problem, check_posteriors
+from mixlib.decide.dual import ROUNDING, TILT, Dual, WeightedRows
+from mixlib.decide.problem import Problem
 from mixlib.jit import Array
+
+SAME_LOSS = 1e-9  # losses that differ by less may differ by the dual's rounding
+MOST_TIGHTENINGS = 40  # each doubles the margin, so these take it from ROUNDING to 1
 
 
 class InfeasibleError(ValueError):
-    """No rule was found that keeps the limits. `nearest_limits` can be kept; they are in the same order."""
+    """No rule was found that keeps the limits.
+
+    Attributes
+    ----------
+    nearest_limits : ndarray (constraints,)
+        Limits that can be kept, in the order of the problem's constraints.
+
+    Examples
+    --------
+    >>> from mixlib import class_selective
+    >>> try:
+    ...     solve(class_selective(2, max_error=0.1, max_rejected=0), [[0.75, 0.25]])
+    ... except InfeasibleError as error:
+    ...     print(error.nearest_limits)
+    [0.25 0.  ]
+    """
 
     def __init__(self, message: str, nearest_limits: Array | None = None) -> None:
         super().__init__(message)
@@ -29,9 +58,26 @@ class InfeasibleError(ValueError):
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """A decision rule. `loss` and `risks` are its own, on the rows that it was solved for.
+    """A decision rule: the partition Z(mu). `solve` makes one.
 
-    `lower_bound` is the dual value at `multipliers`: no rule that keeps the limits has a smaller loss.
+    Attributes
+    ----------
+    problem : Problem
+    multipliers : ndarray (constraints,)
+        mu, the price of each limit. It is 0 where the limit holds unaided.
+    loss : float
+    risks : ndarray (constraints,)
+        c(Z) and e(Z), on the rows that the rule was solved for.
+    lower_bound : float
+        The value of eq. 1: no rule that keeps the limits has a smaller loss. NaN for a calibrated rule.
+
+    Examples
+    --------
+    >>> from mixlib import class_selective
+    >>> rule = solve(class_selective(3), [[0.9, 0.1, 0.0]])
+    >>> rule.predict_set([[0.9, 0.1, 0.0], [0.49, 0.49, 0.02]]).astype(int)
+    array([[1, 0, 0],
+           [1, 0, 0]])
     """
 
     problem: Problem
@@ -48,25 +94,46 @@ class Rule:
 
     def predict_option(self, posteriors: ArrayLike) -> Array:
         """Each row's index into the problem's `options`, or its set where the problem lists none."""
-        return self.problem.answer(
-            check_posteriors(posteriors, self.problem.n_classes), self.cost, self.slope
-        )
+        return self.problem.answer(self.problem.check(posteriors), self.cost, self.slope)
 
 
 def solve(problem: Problem, posteriors: ArrayLike, sample_weight: ArrayLike | None = None) -> Rule:
-    """The best rule for rows with these posteriors (rows, N), taken as true. Raises `InfeasibleError`."""
-    posteriors = check_posteriors(posteriors, problem.n_classes)
+    """Solve eq. 1 for rows whose posteriors are taken as true.
+
+    With estimated posteriors, this is the plug-in rule of Jrad et al.'s section 4.
+
+    Parameters
+    ----------
+    problem : Problem
+        From `class_selective` or `DecisionProblem`.
+    posteriors : array (rows, N)
+        P(w_j | x), in the order of the problem's classes. A DataFrame is matched to them by label.
+    sample_weight : array (rows,), optional
+        P(x), up to a factor, where the rows are a grid and not a sample.
+
+    Returns
+    -------
+    Rule
+        It keeps the limits on these rows. If none does, `InfeasibleError` is raised.
+
+    Examples
+    --------
+    >>> from mixlib import class_selective
+    >>> posteriors = [[0.98, 0.01, 0.01], [0.55, 0.44, 0.01]]
+    >>> solve(class_selective(3, max_error=0.05), posteriors).predict_set(posteriors).astype(int)
+    array([[1, 0, 0],
+           [1, 1, 0]])
+    """
+    posteriors = problem.check(posteriors)
     if not len(posteriors):
         raise ValueError("posteriors has no rows.")
     weights = check_weights(sample_weight, len(posteriors))
-    weights /= weights.sum()
-    rows = Rows(problem, posteriors, posteriors, weights)
-    shares = problem.shares(weights @ posteriors) if (problem.within >= 0).any() else 1.0
-    if not np.all(shares):
-        raise ValueError(f"The {problem.names[np.argmin(shares)]} can't be limited: that class has no rows.")
-    scale = shares / rows.units[1:]  # from a risk to the units of `rows`
-
-    return keep_or_refuse(problem, lambda limits: _search(rows, limits, scale))
+    rows = WeightedRows(problem, posteriors, weights / weights.sum())
+    if not rows.scale.all():
+        raise ValueError(
+            f"The {problem.names[rows.scale.argmin()]} can't be limited: that class has no rows."
+        )
+    return keep_or_refuse(problem, lambda limits: _saddle_point(rows, limits))
 
 
 def keep_or_refuse(problem: Problem, search: Callable[[Array], tuple[Rule, Array]]) -> Rule:
@@ -76,9 +143,7 @@ def keep_or_refuse(problem: Problem, search: Callable[[Array], tuple[Rule, Array
     if (needed <= nearest).all():
         return rule
     while (needed > nearest).any():  # only offer limits that the search does keep
-        digit = 10 ** (np.floor(np.log10(np.maximum(abs(needed), 1e-8))) - 3)
-        rounded = np.array([float(f"{x:.4g}") for x in np.ceil(needed / digit) * digit + 0.0])
-        nearest = np.where(needed > nearest, np.maximum(rounded, needed), nearest)
+        nearest = np.where(needed > nearest, [round_up(limit) for limit in needed], nearest)
         needed = search(nearest)[1]
     raise InfeasibleError(
         f"No rule was found that keeps {problem.describe(problem.limits)}. "
@@ -87,15 +152,20 @@ def keep_or_refuse(problem: Problem, search: Callable[[Array], tuple[Rule, Array
     )
 
 
-def _search(rows: Rows, limits: Array, scale: Array) -> tuple[Rule, Array]:
+def round_up(limit: float) -> float:
+    """The next number of four digits, to offer in a message."""
+    return float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(str(limit)))
+
+
+def _saddle_point(rows: WeightedRows, limits: Array) -> tuple[Rule, Array]:
     """The best rule found, or failing that the nearest, and the limits that it needs."""
-    limits = limits * scale
+    limits = limits * rows.scale
     multipliers = prices = np.zeros(len(limits))
     if binding := len(limits) > 0:
         dual = Dual(rows, tilted=False).approach(limits)
         optimum = dual.maximise(limits)
     # If some rule has less loss than the optimum, so has the Bayes rule, which must then break a limit.
-    if not binding or dual.totals[:, 0].min() > optimum.value - 1e-9:
+    if not binding or dual.totals[:, 0].min() > optimum.value - SAME_LOSS:
         totals = rows.totals(prices, tilted=False)[0]
         bound, binding = totals[0], bool((totals[1:] > limits + ROUNDING).any())
     if binding:
@@ -104,9 +174,14 @@ def _search(rows: Rows, limits: Array, scale: Array) -> tuple[Rule, Array]:
         multipliers = optimum.prices
         bound = optimum.value - multipliers @ (totals[1:] - limits).clip(0, ROUNDING)
     unit = rows.units[0]
-    figures = multipliers * unit * scale, float(totals[0] * unit), totals[1:] / scale, float(bound * unit)
+    figures = (
+        multipliers * unit * rows.scale,
+        float(totals[0] * unit),
+        totals[1:] / rows.scale,
+        float(bound * unit),
+    )
     rule = Rule(rows.problem, *figures, rows.cost(prices), rows.slope * binding)
-    return rule, (totals[1:] - ROUNDING) / scale
+    return rule, (totals[1:] - ROUNDING) / rows.scale
 
 
 def _round(dual: Dual, limits: Array) -> tuple[Array, Array]:
@@ -114,11 +189,11 @@ def _round(dual: Dual, limits: Array) -> tuple[Array, Array]:
     dual.restart(tilted=True)
     dual.reach /= 4
     floor, margin = dual.rows.table[1:].min(axis=1), np.zeros(len(limits))
-    for _ in range(40):
+    for _ in range(MOST_TIGHTENINGS):
         optimum = dual.maximise(np.maximum(limits - margin, np.minimum(floor, limits)))
         excess = np.maximum(optimum.mixed[:, 1:] - limits - ROUNDING, 0)
         least = excess[excess.sum(axis=1).argmin()]
-        if not least.any() or optimum.value > 1.01:
+        if not least.any() or optimum.value > 1 + TILT * len(limits):
             break
         margin += least + margin * (least > 0)
     excess = np.maximum(dual.totals[:, 1:] - limits - ROUNDING, 0).sum(axis=1)
