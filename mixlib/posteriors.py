@@ -158,7 +158,8 @@ def number_copies(X: Any, n_rows: int) -> Array:
     except (TypeError, ValueError):  # rows of unequal shapes, or cells that can't be hashed
         rows = X.to_numpy() if isinstance(X, pd.DataFrame) else X
         codes = [pd.factorize(pd.Series([pickle.dumps(row) for row in rows]))[0]]
-    return copies_as_subjects(np.array(codes or [range(n_rows)], float).T)
+    varying = [column for column in codes if np.ptp(column)]
+    return copies_as_subjects(np.array(varying, float).T) if varying else np.arange(n_rows)
 
 
 def far_thresholds(typicality: Array) -> Array:
