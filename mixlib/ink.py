@@ -24,7 +24,7 @@ SHADOW_QUANTILE, SHADOW_MARGIN = 0.9, 3.0  # the paper ends at this multiple of 
 TWO_TONED = 0.5  # share of the variance that pure black and white would have. Noise has a third at most
 REACH = 2.0  # a piece as heavy as the heaviest may lie this many of the figure's lengths from it
 NEAR = 0.05  # and the lightest this many. Between them, the reach grows as the square of the weight
-SPECK = 4  # pixels of the strongest ink. An image with no heavier piece is blank
+SPECK = 5  # pixels of the strongest ink. An image with no heavier piece is blank
 NEIGHBOURS = np.pad(np.ones((1, 3, 3)), [(1, 1), (0, 0), (0, 0)])  # of a pixel, within its own image
 
 
@@ -85,10 +85,10 @@ def _paper(images: Array) -> Array:
 
 
 def _deviation(ink: Array) -> Array:
-    """The noise's: from the pixels below the paper or, since those may be clipped, from the quietest edge."""
-    below = 2 * np.mean(np.minimum(ink, 0) ** 2, axis=PIXELS)
-    quietest = np.min([np.mean(edge**2, axis=PIXELS) for edge in _edges(ink)], axis=0)
-    return np.sqrt(np.maximum(below, quietest))
+    """The noise's, from what lies below the paper or, if that is clipped, above it on the quietest edge."""
+    below = np.mean(np.minimum(ink, 0) ** 2, axis=PIXELS)
+    above = np.min([np.mean(np.maximum(edge, 0) ** 2, axis=PIXELS) for edge in _edges(ink)], axis=0)
+    return np.sqrt(2 * np.maximum(below, above))  # either side holds half of the variance
 
 
 def _shadow(ink: Array, peak: Array) -> Array:

@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 from sklearn.datasets import load_digits
+from sklearn.frozen import FrozenEstimator
 
-from mixlib import DigitClassifier, GradientFeatures, load_mnist
+from mixlib import ConstrainedClassifier, DigitClassifier, GradientFeatures, load_mnist
 
 V, U = np.meshgrid(*2 * [np.linspace(-1, 1, 64)])
 UNSEEN = slice(50_000, 51_000)  # training images that played no part in choosing the constants
@@ -108,7 +109,12 @@ def test_a_crop_with_ink_all_round_its_edge_takes_the_polarity_of_the_training_i
 
 
 @pytest.mark.parametrize("side", [28, 64])
-def test_blank_paper_gets_the_priors(model, side):
+def test_blank_paper_gets_the_priors_and_no_decision(mnist, model, side):
+    images, labels = mnist
+    limited = ConstrainedClassifier(FrozenEstimator(model), 0.05, random_state=0)
+    limited.fit(images[4000:5000], labels[4000:5000])
+    assert (limited.predict_set(images[UNSEEN]).sum(axis=1) == 1).mean() > 0.9
     for kind, paper in BLANK.items():
         blank = paper(np.random.default_rng(1).normal(size=(100, side, side)))
+        assert limited.predict_set(blank).all(), kind
         assert model.predict_proba(blank).max() < 0.15, kind
