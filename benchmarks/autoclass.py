@@ -13,8 +13,8 @@ from inputs import digits
 from timing import Suite, agree, clock
 
 from mixlib import AutoClass, principal_axes
-from mixlib.density.autoclass import Model
-from mixlib.density.mixture import Rows
+from mixlib.density.evidence import AutoClassModel
+from mixlib.density.rows import PackedRows
 
 SEEDS = range(100, 115)
 
@@ -29,7 +29,7 @@ def main() -> None:
     AutoClass(1, error=error).fit(X)  # compile
     searches = [clock(partial(autoclass_c.search, X, error)) for _ in range(1 if suite.quick else 3)]
     theirs, scores = np.mean([seconds for seconds, _ in searches]), []
-    model = Model(Rows(X, np.ones(len(X)), np.zeros(X.shape[1])), error, np.ptp(X, axis=0) / 2)
+    model = AutoClassModel(PackedRows(X, np.ones(len(X)), np.zeros(X.shape[1])), error, np.ptp(X, axis=0) / 2)
     for _, (best,) in searches:
         weights, means, variances = (np.array(best[key]) for key in ("weights", "means", "variances"))
         rescored = model.score(weights, means, variances[:, None].copy())

@@ -12,14 +12,14 @@ from threadpoolctl import threadpool_limits
 from timing import Suite, agree, clock
 
 from mixlib import GreedyMixture
-from mixlib.density import holdout
+from mixlib.folds import deal, distinct_rows
 from mixlib.jit import Array
 from mixlib.workbook.toys import CLASSES, PROBLEMS, load_toy
 
 
 def by_sklearn(X: Array, sizes: int, seed: int) -> GaussianMixture:
-    X = holdout.distinct_rows(X)[0]
-    fold = holdout.folds(X, 10, np.random.default_rng(seed))
+    X = X[distinct_rows(X)[0]]
+    fold = deal(np.arange(len(X)), 10, np.random.default_rng(seed))
     folds = [(fold != f, fold == f) for f in range(10)]
     models = [GaussianMixture(k, random_state=seed) for k in range(1, sizes + 1)]
     scores = [sum(m.fit(X[train]).score_samples(X[test]).sum() for train, test in folds) for m in models]

@@ -13,8 +13,9 @@ from threadpoolctl import threadpool_limits
 from timing import Suite, agree
 
 from mixlib import Parzen
-from mixlib.density import columns, holdout
+from mixlib.folds import deal, distinct_rows
 from mixlib.jit import Array
+from mixlib.prepare.columns import measure
 from mixlib.workbook.toys import load_toy
 
 Scorer = Callable[[float, Array], Array]  # from a bandwidth and points to their log-densities
@@ -41,9 +42,8 @@ def by_sklearn(X: Array) -> Scorer:
 
 
 def choose(peer: Callable[[Array], Scorer], X: Array) -> float:
-    X = holdout.distinct_rows(X)[0]
-    unit = columns.centre_and_spread(X)[1].mean()
-    fold = holdout.folds(X, 10, np.random.default_rng(0))
+    unit, X = measure(X).spread.mean(), X[distinct_rows(X)[0]]
+    fold = deal(np.arange(len(X)), 10, np.random.default_rng(0))
     folds = [(peer(X[fold != f]), X[fold == f]) for f in range(10)]
 
     def loss(log_h: float) -> float:

@@ -11,9 +11,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from mixlib.jit import Array
+from mixlib.jit import Array, in_pieces, inner_kernel
 
-MAX_BYTES = 8 * 2**30
+GIB = 2**30
+MAX_BYTES = 8 * GIB
+DOUBLE = 8  # bytes
+LARGEST = 1e150  # beyond it, squares overflow
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -22,8 +25,8 @@ def require_memory(n_bytes: float, what: str) -> None:
     """Refuse a request before any of it is allocated."""
     if n_bytes > MAX_BYTES:
         raise ValueError(
-            f"{what} would take {n_bytes / 2**30:,.1f} GiB of memory, "
-            f"over the limit of {MAX_BYTES / 2**30:g} GiB (mixlib.checks.MAX_BYTES)."
+            f"{what} would take {n_bytes / GIB:,.1f} GiB of memory, "
+            f"over the limit of {MAX_BYTES / GIB:g} GiB (mixlib.checks.MAX_BYTES)."
         )
 
 
@@ -76,37 +79,67 @@ def check_per_column(value: Any, name: str, d: int, keyword: str, zero: bool = F
     )
 
 
+def check_array(value: Any, name: str, shape: tuple[int, ...]) -> Array:
+    array = np.array(value, dtype=np.float64, order="C")
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, not {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite, with no NaN.")
+    return array
+
+
 def check_choice(value: Any, name: str, choices: Any) -> None:
     if value not in tuple(choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
 def check_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
-    """`X` as finite, C-ordered float64. With `reset` the estimator learns its columns; else they match."""
+    """`X` as C-ordered float64, with NaN in its empty and masked cells.
+
+    With `reset` the estimator learns the columns. Otherwise they must match those that it learned.
+    """
     state = vars(estimator)
     if not reset and "n_features_in_" not in state:
         raise NotFittedError(f"This {type(estimator).__name__} is not fitted yet: call fit first.")
+    if np.ma.isMaskedArray(X):
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     # scikit-learn's validation takes longer than scoring a row, so a plain array of the right shape skips it.
-    plain = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size > 0
+    plain = type(X) is np.ndarray and X.dtype.kind in "fiu" and X.ndim == 2 and X.size > 0
     if plain and "feature_names_in_" not in state and (reset or X.shape[1] == state["n_features_in_"]):
         estimator.n_features_in_ = X.shape[1]
     else:
         for name, column in X.items() if isinstance(X, pd.DataFrame) else ():
-            if (
-                column.dtype.kind not in "biuf"
-                and pd.api.types.infer_dtype(column.astype(object)) == "string"
-            ):
+            is_numeric = column.dtype.kind in "biuf"
+            if not is_numeric and pd.api.types.infer_dtype(column.astype(object)) == "string":
                 raise ValueError(f"The column {name!r} holds text. Leave it out, or encode it as numbers.")
         X = validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
-    X = np.require(X, requirements=["C", "A", "W"])  # one layout, so that each kernel compiles once
-    if not -1e150 < X.min() <= X.max() < 1e150:  # beyond that, squares overflow
-        row, column = np.argwhere(~(abs(X) < 1e150))[0]
+    X = np.require(X, np.float64, ["C", "A", "W"])  # one layout, so that each kernel compiles once
+    if _count(X, LARGEST, False):
+        row, column = np.argwhere(abs(X) > LARGEST)[0]
         name = repr(state["feature_names_in_"][column]) if "feature_names_in_" in state else column
         raise ValueError(
             f"X holds {X[row, column]} in column {name}, row {row}. "
-            "Values can't be NaN, infinite or beyond 1e150: fill them in, or drop the row."
+            f"Values can't be infinite or beyond {LARGEST:g}. Use NaN for a missing value."
         )
     return X
+
+
+def has_missing(X: Array) -> bool:
+    return _count(X, np.inf, True) > 0
+
+
+def _count(X: Array, limit: float, missing: bool) -> int:
+    """The cells beyond `limit` in size, and the missing ones if asked: one pass, with no copy."""
+    cells = X.ravel()
+    return sum(in_pieces(lambda a, b: _count_cells(cells[a:b], limit, missing), len(cells), 2 * len(cells)))
+
+
+@inner_kernel
+def _count_cells(cells: Array, limit: float, missing: bool) -> int:
+    count = 0
+    for i in range(len(cells)):
+        count += (abs(cells[i]) > limit) | (missing & np.isnan(cells[i]))
+    return count
 
 
 def _plain_labels(y: Any, n_rows: int) -> Array:

@@ -40,7 +40,7 @@ def copies_as_subjects(X: Array) -> Array:
     equal_pairs = len(first) ** 2 / 2
     for column in X[first].T:
         shares = np.unique(column, return_counts=True)[1] / len(first)
-        equal_pairs *= shares @ shares
+        equal_pairs *= float(shares @ shares)
         if equal_pairs < 1 or len(shares) > max(len(first) / 2, FEW_LEVELS):
             return numbers
     return np.argsort(np.argsort(numbers, kind="stable"))

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from mixlib import AutoClass
-from mixlib.density.autoclass import Model
-from mixlib.density.mixture import Rows
+from mixlib.density.evidence import AutoClassModel
+from mixlib.density.rows import PackedRows
 
 CASES = [json.loads(line) for line in Path(__file__).with_name("autoclass_c.jsonl").read_text().splitlines()]
 # In nats, of scores near -5,000. AutoClass C works in float32, and its lesser tries stop while still moving.
@@ -24,7 +24,7 @@ def table(recipe):
 def test_its_parameters_get_its_score(case):
     X, error = table(case["recipe"])
     centre = X.mean(axis=0)
-    model = Model(Rows(X, np.ones(len(X)), centre), error, np.ptp(X, axis=0) / 2)
+    model = AutoClassModel(PackedRows(X, np.ones(len(X)), centre), error, np.ptp(X, axis=0) / 2)
     for found in case["found"]:
         weights, means, variances = (np.array(found[key]) for key in ("weights", "means", "variances"))
         score = model.score(weights, means - centre, variances[:, None].copy())

@@ -1,30 +1,39 @@
 import naive
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn import mixture
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 from mixlib import AutoClass, GaussianMixture, GreedyMixture, Parzen, principal_axes
-from mixlib.density import autoclass, columns, em, holdout, parzen
-from mixlib.density.mixture import Rows
-from mixlib.density.redundancy import Redundancy
+from mixlib.density import autoclass, em, parzen
+from mixlib.density.rows import PackedRows
 
-KINDS = ["full", "diag", "orthogonal"]
+KINDS = ["full", "tied", "diag", "spherical", "orthogonal"]
 X, LABELS = naive.clusters()
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("kind", ["full", "diag"])
+@pytest.mark.parametrize("kind", KINDS[:4])
 def test_em_follows_scikit_learn_from_the_same_start(kind):
-    precisions = np.tile(np.eye(2) / 9, (3, 1, 1)) if kind == "full" else np.full((3, 2), 1 / 9)
+    ones = {"full": np.tile(np.eye(2), (3, 1, 1)), "tied": np.eye(2), "diag": np.ones((3, 2))}
+    precisions = ones.get(kind, np.ones(3)) / 9
     settings = {"weights_init": [0.2, 0.3, 0.5], "means_init": X[:3], "precisions_init": precisions}
     settings |= {"covariance_type": kind, "max_iter": 15, "tol": 0, "reg_covar": 0}
     ours, theirs = GaussianMixture(3, **settings).fit(X), mixture.GaussianMixture(3, **settings).fit(X)
-    for name in "weights_", "means_", "covariances_", "precisions_", "lower_bounds_", "n_iter_":
+    for name in (
+        "weights_",
+        "means_",
+        "covariances_",
+        "precisions_",
+        "precisions_cholesky_",
+        "lower_bounds_",
+        "n_iter_",
+    ):
         assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-8, atol=1e-10)
-    assert_allclose(ours.score_samples(X), theirs.score_samples(X), rtol=1e-8)
+    for method in "score_samples", "bic", "aic":
+        assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), rtol=1e-8)
 
 
 def test_an_orthogonal_mixture_is_a_diagonal_one_on_the_principal_axes():
@@ -87,16 +96,15 @@ def test_no_stop_on_a_plateau_and_a_warning_at_max_iter():
 
 def test_everything_belongs_to_the_best_start(monkeypatch):
     runs, run = [], em.run
-    monkeypatch.setattr(em, "run", lambda *args: runs.append(run(*args)) or runs[-1])
-    model = GaussianMixture(7, n_init=8, random_state=0).fit(X)
-    best = max(runs, key=lambda found: found.trace[-1])
-    assert best is not runs[-1]
-    assert model.mixture_ is best.mixture
-    assert (model.lower_bound_, model.n_iter_, model.converged_) == (
-        best.trace[-1],
-        len(best.trace),
-        best.converged,
+    monkeypatch.setattr(
+        em, "run", lambda *args, **more: runs.append((args[1], run(*args, **more))) or runs[-1][1]
     )
+    model = GaussianMixture(7, n_init=8, random_state=0).fit(X)
+    *finalists, (start, last) = runs[-3:]
+    assert len(runs) == 8 + 4 + 2 + 1
+    assert start[1] is max((end for _, end in finalists), key=lambda end: end.trace[-1]).mixture.means
+    assert model.mixture_ is last.mixture
+    assert (model.lower_bound_, model.n_iter_, model.converged_) == (last.trace[-1], len(last.trace), True)
 
 
 def test_a_large_table_is_finished_on_all_of_its_rows():
@@ -114,8 +122,8 @@ def test_parzen_is_exact_in_the_tails_too(bandwidth):
 
 def test_parzen_scores_each_row_under_the_other_folds():
     rng = np.random.default_rng(0)
-    folds, weights = 1.0 * holdout.folds(X, 7, rng), rng.uniform(1, 3, len(X))
-    widths, rows = np.array([0.3, 0.7]), Rows(X, weights, np.zeros(2))
+    folds, weights = 1.0 * rng.integers(7, size=len(X)), rng.uniform(1, 3, len(X))
+    widths, rows = np.array([0.3, 0.7]), PackedRows(X, weights, np.zeros(2))
     windows = (
         weights * np.exp(-(((X[:, None] - X) / widths) ** 2).sum(axis=2) / 2) * (folds[:, None] != folds)
     )
@@ -166,23 +174,12 @@ def test_autoclass_takes_the_best_ranked_stable_try():
     assert autoclass.agreement(np.array([0, 0, 1, 1, 2]), np.array([1, 1, 0, 0, 0])) == 0.8
 
 
-def test_columns_know_their_rounding_and_redundancy():
-    filled = np.round(X[:, 0] / 2) * 2
-    filled[0] = filled.mean()
-    table = np.column_stack([X, X.sum(axis=1), np.full(len(X), 0.1), filled])
-    assert columns.resolution(table)[4] == 2
-    assert columns.resolution(table)[:3].max() < 0.01
-    table[0] += [1e7, 1e7, 2e7, 0, 0]
-    assert_array_equal(Redundancy(table).kept, [True, True, False, False, True])
-    assert Redundancy(np.random.default_rng(0).normal(size=(4, 9))).kept.all()
-
-
 @pytest.mark.parametrize(
     ("density", "cause"),
     [
         (GaussianMixture(0), "n_components"),
         (GaussianMixture(400), "300 rows .* 400 components"),
-        (GaussianMixture(covariance_type="tied"), "covariance_type"),
+        (GaussianMixture(covariance_type="round"), "covariance_type"),
         (GaussianMixture(reg_covar=-1), "reg_covar"),
         (GaussianMixture(max_iter=10**12), "over the limit"),
         (GaussianMixture(2, weights_init=[0.5, 0.6]), "weights_init"),

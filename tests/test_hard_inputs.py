@@ -134,8 +134,8 @@ def test_every_row_twice(estimator):
 def test_fewer_distinct_rows_than_components(estimator, distinct):
     rows = np.tile(X[:distinct], (50, 1))
     if isinstance(estimator, GaussianMixture):
-        with pytest.raises(ValueError, match=f"{distinct} distinct rows, too few for 3"):
-            fit(estimator, rows)
+        with pytest.warns(UserWarning, match=f"only {distinct} of the 3 components"):
+            assert np.isfinite(answers(estimator, rows)).all()
     else:
         assert np.isfinite(answers(estimator, rows)).all()
 
@@ -188,13 +188,13 @@ def test_a_fill_value_beyond_all_precision_is_harmless_or_named(estimator, count
     try:  # which of the two depends on how the processor rounds
         model = fit(estimator, rows, labels)
     except ValueError as error:
-        assert "9.97e+36, too far" in str(error)
+        assert "farthest value is 9.97e+36" in str(error)
     else:
         assert adjusted_rand_score(labels, model.predict(clean)) > 0.9
 
 
 def test_a_collapse_beside_a_fill_value_names_it():
-    with pytest.raises(ValueError, match=r"9.97e\+36, too far"):
+    with pytest.raises(ValueError, match=r"farthest value is 9.97e\+36"):
         fit(GaussianMixture(4, reg_covar=0), np.vstack([X, [0, 9.97e36]]))
 
 
@@ -205,8 +205,8 @@ def test_greedy_em_finds_clusters_that_lie_along_one_column(d):
 
 
 @each([*DENSITIES, CLASSIFIERS[0]])
-@pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_values_that_are_not_finite_are_named(estimator, value):
+@pytest.mark.parametrize("value", [-np.inf, 1e200])
+def test_values_that_are_too_large_are_named(estimator, value):
     table = pd.DataFrame(X, columns=["height", "weight"])
     model = fit(estimator, table)
     table.loc[7, "weight"] = value
@@ -266,13 +266,13 @@ def test_scikit_learn_conventions(estimator, check):
 
 @each([*DENSITIES, CLASSIFIERS[0], ConstrainedClassifier(CLASSIFIERS[3], 0.3)])
 def test_a_failed_fit_leaves_the_estimator_as_it_was(estimator):
-    wide, model = np.full((len(X), 50), np.nan), clone(estimator)
-    with pytest.raises(ValueError, match="NaN"):
+    wide, model = np.full((len(X), 50), np.inf), clone(estimator)
+    with pytest.raises(ValueError, match="infinite"):
         model.fit(wide, Y)
     with pytest.raises(NotFittedError):
         model.score(X, Y)
     before = model.fit(X, Y).score(X, Y)
-    with pytest.raises(ValueError, match="NaN"):
+    with pytest.raises(ValueError, match="infinite"):
         model.fit(wide, Y)
     assert model.score(X, Y) == before
     with pytest.raises(ValueError, match="50 features"):

@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
 
 from mixlib import GaussianMixture, MixtureClassifier, Parzen, simd
-from mixlib.density import candidates, em, kernels
-from mixlib.density.mixture import IDENTITY, Mixture, Rows, factorise
+from mixlib.density import candidates, em, growth, incomplete, kernels, prior
+from mixlib.density.kmeans import kmeans
+from mixlib.density.mixture import IDENTITY, Mixture, factorise
+from mixlib.density.rows import PackedRows
 from mixlib.jit import in_pieces
 
 SHAPES = [(5, 1, 1), (33, 2, 3), (300, 3, 70), (1001, 7, 2), (20_000, 18, 5)]  # rows, columns, components
@@ -54,7 +57,7 @@ def test_one_weighted_iteration(n, d, k, full):
     rng = np.random.default_rng(n)
     X, weights, blur = rng.normal(size=(n, d)), rng.uniform(size=n), rng.uniform(0, 0.1, d)
     start = naive.random_mixture(rng, k, d, full)
-    run = em.run(Rows(X, weights, np.zeros(d)), start, blur, max_iter=1, tol=0)
+    run = em.run(PackedRows(X, weights, np.zeros(d)), start, em.MStep(blur), max_iter=1, tol=0.0)
     penalty = np.linalg.inv(naive.as_full(start[2])).diagonal(axis1=1, axis2=2) @ blur / 2
     log_density, shares = naive.e_step(X, start[0] * np.exp(-penalty), *start[1:])
     expected = naive.m_step(X, shares * weights[:, None], full)
@@ -67,9 +70,9 @@ def test_one_weighted_iteration(n, d, k, full):
 @shapes
 @both_kinds
 def test_a_large_table_gives_the_same_sums_before_and_after_it_is_packed(n, d, k, full, monkeypatch):
-    monkeypatch.setattr("mixlib.density.mixture.LARGE", 0)
+    monkeypatch.setattr("mixlib.density.rows.LARGE", 0)
     rng = np.random.default_rng(n)
-    rows = Rows(rng.normal(size=(n, d)), rng.uniform(size=n), rng.normal(size=d))
+    rows = PackedRows(rng.normal(size=(n, d)), rng.uniform(size=n), rng.normal(size=d))
     weights, means, covariances = naive.random_mixture(rng, k, d, full)
     offsets, factors = factorise(weights, covariances, np.zeros(d))
     before = [rows.sweep(offsets, means, factors) for _ in range(rows.wait)][0]
@@ -80,39 +83,77 @@ def test_a_large_table_gives_the_same_sums_before_and_after_it_is_packed(n, d, k
     assert_array_equal(before[1], after[1])
 
 
-def test_smoothing_adds_the_typical_conditional_variance():
-    weights, _, covariances = naive.random_mixture(np.random.default_rng(0), 3, 4, full=True)
-    moments = np.zeros((3, 6, 4))
-    em.smooth(moments, weights, factorise(weights, covariances, np.zeros(4))[1], 5.0)
-    typical = np.exp(-weights @ np.log(np.linalg.inv(covariances).diagonal(axis1=1, axis2=2)))
-    assert_allclose(moments[:, 2:], np.tile(5 * np.diag(typical), (3, 1, 1)))
+@pytest.mark.parametrize(("d", "k"), [(1, 1), (2, 3), (7, 2)])
+@both_kinds
+@pytest.mark.parametrize("rotated", [False, True])
+def test_rows_with_missing_cells(d, k, full, rotated):
+    rng = np.random.default_rng(d)
+    X, weights, centre = rng.normal(size=(60, d)), rng.normal(size=60), rng.normal(size=d)
+    X[rng.random(X.shape) < 0.4] = np.nan
+    A = np.eye(d) + rotated * rng.normal(size=(d, d)) / d
+    w, means, covariances = naive.random_mixture(rng, k, d, full)
+    mixture, back = Mixture(w, means, covariances, centre, A if rotated else IDENTITY), np.linalg.inv(A)
+    in_data = w, centre + means @ back.T, back @ naive.as_full(covariances) @ back.T
+    log_density, shares, completed, conditional = naive.e_step_with_gaps(X, *in_data)
+    found = mixture.evaluate(X, responsibilities=True)
+    assert_allclose(found[0], log_density, atol=1e-10)
+    assert_allclose(found[1], shares, atol=1e-10)
+    assert_allclose(mixture.impute(X), np.einsum("nk,nkd->nd", shares, completed), atol=1e-10)
+
+    moments, z = incomplete.sweep(X, weights, mixture.terms)[3], (completed - centre) @ A.T - means
+    second = np.einsum(
+        "n,nk,nkij->kij", weights, shares, z[..., None] * z[:, :, None] + A @ conditional @ A.T
+    )
+    assert_allclose(moments[:, 0, 0], weights @ shares, atol=1e-10)
+    assert_allclose(moments[:, 1], np.einsum("n,nk,nkd->kd", weights, shares, z), atol=1e-10)
+    assert_allclose(naive.as_full(moments[:, 2:]), second if full else second * np.eye(d), atol=1e-9)
 
 
-def test_greedy_search_finds_the_naive_best_candidate():
+def test_the_prior_adds_rows_like_the_typical_component():
+    rng = np.random.default_rng(0)
+    X, start = rng.normal(size=(50, 4)), naive.random_mixture(rng, 3, 4, full=True)
+    rows, how = PackedRows(X, np.ones(50), np.zeros(4)), em.MStep(np.zeros(4), prior_rows=5.0)
+    weights, _, covariances = naive.m_step(X, naive.e_step(X, *start)[1], full=True)
+    n, P = 50 * weights[:, None, None], naive.typical_covariance(start[0], start[2])
+    expected = (n * covariances + 5 * P) / (n + 5)
+    assert_allclose(em.run(rows, start, how, 1, 0.0).mixture.covariances, expected)
+    prior.shrink(covariances, weights, 50.0, 5.0, P)
+    assert_allclose(covariances, expected)
+
+
+def test_kmeans_ends_where_scikit_learns_does():
+    X, _ = naive.clusters(centres=[(0, 0), (9, 1), (3, 10), (20, 20)])
+    weights, metric = np.random.default_rng(0).uniform(size=len(X)), np.array([[1, 0], [0.3, 0.8]])
+    theirs = KMeans(4, n_init=5, random_state=0).fit(X @ metric.T, sample_weight=weights).cluster_centers_
+    for means in kmeans(X, weights, 4, metric, 3, 8, np.random.default_rng(0)):
+        assert_allclose(np.sort(means @ metric.T, axis=0), np.sort(theirs, axis=0), atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_published_greedy_em_follows_its_naive_twin(seed):
+    X = naive.clusters(seed, 60, [(0, 0), (4, 1), (1, 5), (6, 6)])[0] / 3 - 1
+    ours = growth.Growth(X, np.ones(len(X)), np.zeros(2), np.random.default_rng(seed))
+    for _, mixture, expected in zip(
+        range(4), ours, naive.greedy_em(X, np.random.default_rng(seed)), strict=False
+    ):
+        for part, naive_part in zip(mixture.parts, expected, strict=True):
+            assert_allclose(part, naive_part, atol=1e-7)
+
+
+def test_the_guarded_search_finds_the_naive_best_candidate():
     X, labels = naive.clusters(n=45)
-    parent, rng = np.minimum(labels, 1), np.random.default_rng(1)
-    parts = naive.m_step(X, np.eye(2)[parent], full=True)
+    parts = naive.m_step(X, np.eye(2)[np.minimum(labels, 1)], full=True)
     fixed, shares = naive.e_step(X, *parts)
-    parent = shares.argmax(axis=1)
-    precisions = np.linalg.inv(parts[2])
-    scatter = np.exp(-parts[0] @ np.log(precisions.diagonal(axis1=1, axis2=2)))
-    draws, found = rng.random((2, 10, 2)), []
+    draws, metrics, found = np.random.default_rng(1).random((2, 9, 2)), np.tile(np.eye(3), (3, 1)), []
     for c in range(2):
-        rows, column = X[parent == c], int(draws[c, 0, 0] * 2)
-        for t, (first, second) in enumerate(draws[c]):
-            u, metric = (
-                int(first * len(rows)),
-                precisions[c] if t % 2 else np.diag(np.roll([1.0, 0], column + t // 2)),
-            )
-            v = (u + 1 + int(second * (len(rows) - 1))) % len(rows)
-            nearer = np.less(*cdist(rows[[u, v]], rows, "mahalanobis", VI=metric))
-            if nearer.sum() > 3:
-                found.append(
-                    naive.partial_em(
-                        rows, fixed[parent == c], len(X), nearer, len(rows) / len(X) / 2, scatter
-                    )
-                )
-    _, grown = candidates.insert(X, np.ones(len(X)), parts, draws, np.zeros(2), 1e-3, True)
+        own = shares.argmax(axis=1) == c
+        for pair, metric in zip(draws[c], metrics, strict=True):
+            matrix = np.diag(metric[:2]) + metric[2] * np.linalg.inv(parts[2][c])
+            nearer = np.less(*cdist(naive.two_rows(X[own], pair), X[own], "mahalanobis", VI=matrix))
+            P = naive.typical_covariance(parts[0], parts[2])
+            found += [naive.partial_em(X[own], fixed[own], len(X), nearer, 1, P)] * int(nearer.sum() > 3)
+    settings = candidates.Settings(np.zeros(2), 1e-3, prior_rows=1.0)
+    _, grown = candidates.insert(X, np.ones(len(X)), parts, draws, metrics, settings)
     _, a, mean, covariance = max(found, key=lambda candidate: candidate[0])
     assert_allclose(grown[0], [*parts[0] * (1 - a), a], rtol=1e-9)
     assert_allclose(grown[1], [*parts[1], *mean], rtol=1e-9)
@@ -121,7 +162,7 @@ def test_greedy_search_finds_the_naive_best_candidate():
 
 def test_strips_start_on_a_cache_line_and_pad_with_zeros():
     assert all(kernels.new_strips(n, 3).ctypes.data % 64 == 0 for n in range(1, 20))
-    rows = Rows(np.ones((3, 2)), np.ones(3), np.zeros(2), IDENTITY)
+    rows = PackedRows(np.ones((3, 2)), np.ones(3), np.zeros(2), IDENTITY)
     assert (rows.strips.sum(), rows.weights.sum()) == (6, 3)
 
 

@@ -30,6 +30,7 @@ from mixlib.density import columns
 from mixlib.density.base import Density
 from mixlib.density.redundancy import Redundancy
 from mixlib.jit import Array, by_rows
+from mixlib.prepare.columns import measure
 
 
 class MixtureClassifier(ClassifierMixin, BaseEstimator):
@@ -198,7 +199,9 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
             try:
                 rows = X[codes == c]
                 densities.append(
-                    density.fit_within(rows, step) if isinstance(density, Density) else density.fit(rows)
+                    density.fit_prepared(rows, measure(X))
+                    if isinstance(density, Density)
+                    else density.fit(rows)
                 )
             except ValueError as error:
                 raise ValueError(f"In the class {label!r}: {error}") from error

@@ -22,6 +22,7 @@ from mixlib.classify import validation
 from mixlib.classify.model import log_densities, with_mixture
 from mixlib.density import GaussianMixture, columns, holdout
 from mixlib.jit import Array
+from mixlib.prepare.columns import measure
 
 SIZES = (1, 2, 3, 5, 8, 13, 20, 32)
 POOLING = (0.002, 0.02, 0.1, 0.4, 2.0, 100.0)  # v over the mean size of a class
@@ -71,7 +72,9 @@ class Table:
                 n_init=4 if small else 1,
             )
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                density.set_params(random_state=self.seed).fit_within(self.classes[c], self.step)
+                density.set_params(random_state=self.seed).fit_prepared(
+                    self.classes[c], measure(self.classes[c])
+                )
             mixture = replace(density.mixture_, covariances=density.mixture_.covariances - np.diag(extra))
             self.fits[c, size] = with_mixture(density, mixture)
         return self.fits[c, size]

@@ -1,12 +1,7 @@
 """AutoClass (Cheeseman and Stutz 1996): a Bayesian search for the number of diagonal components.
 
-Each try starts from some size J, climbs to a maximum of the posterior, and lets starved components
-die. Tries are ranked by the Cheeseman-Stutz approximation of the evidence,
-
-    log p(X | J) = log p(X, z | J) + log p(X | theta) - log p(X, z | theta),
-
-where z is the rows' weighted assignment and theta the fitted parameters. Priors and constants are those
-of the model `single_normal_cn` in NASA's AutoClass C 3.3.6, whose score this one equals.
+This is Chen et al.'s Table 1. Its inner loop is `climb`, and its outer loop is `AutoClass._fit`. The model
+and the score that ranks the tries are in `evidence`.
 
 Chen et al. pick a size "by rank and clustering stability", and define neither. Here a try is stable
 if a fresh start of its size puts at least STABLE of the rows in the same clusters, and the stable
@@ -14,26 +9,30 @@ size is that of the best-ranked stable try. Those fresh starts are then ranked w
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
-from scipy.special import gammaln
-from tqdm import tqdm
 
-from mixlib.checks import check_amount, check_count, check_per_column, require_memory
-from mixlib.density import columns, em, holdout
-from mixlib.density.base import MixtureDensity
-from mixlib.density.mixture import IDENTITY, Mixture, Rows, factorise
-from mixlib.density.redundancy import Redundancy
-from mixlib.jit import Array
+from mixlib.checks import DOUBLE, check_amount, check_count, check_per_column, require_memory
+from mixlib.density import em
+from mixlib.density.clusters import MixtureDensity
+from mixlib.density.evidence import AutoClassModel
+from mixlib.density.mixture import IDENTITY, Mixture
+from mixlib.density.rows import PackedRows, merge_copies
+from mixlib.folds import copies_as_subjects
+from mixlib.jit import Array, Progress
 
+# From AutoClass C.
 START_SIZES = (2, 3, 5, 7, 10, 15, 25)
-START_VARIANCE = 0.3  # the least, as a share of the column's
+BEST_TRIES = 10  # whose sizes guide the later ones
+LEAST_ROWS, LEAST_SHARE = 2.1, 0.001  # a component dies with no more rows, or no more of an equal share
+# Ours.
+START_VARIANCE = 0.3  # the least, as a share of the column's; narrower starts scored under AutoClass C's
 STABLE = 0.75
-LEAST_ROWS = 2.1  # a component with no more than this dies
+ERROR_PER_SPREAD, ERROR_PER_STEP = 0.01, 0.1  # the second makes sigma_min half of a step
+SCORE_DECIMALS = 4  # so that rounding noise breaks no tie
 
 
 class Try(NamedTuple):
@@ -44,73 +43,23 @@ class Try(NamedTuple):
     agreement: float = math.nan  # with another try of its size
 
 
-@dataclass
-class Model:
-    """AutoClass's priors for one table, whose rows are centred on their mean."""
-
-    rows: Rows
-    error: Array  # of measurement, for each column
-    reach: Array  # half of each column's range: the prior's deviation for means
-
-    def __post_init__(self) -> None:
-        self.sigma_min = 5 * self.error
-        self.reach = np.maximum(self.reach, 1.1 * self.sigma_min)  # a prior on sigma needs an interval
-
-    def statistics(self, moments: Array, about: Array) -> tuple[Array, Array, Array]:
-        """Each component's weight (J, 1), mean and clipped variance (J, d)."""
-        w = np.maximum(moments[:, 0, :1], 1e-300)
-        shift = moments[:, 1] / w
-        return w, about + shift, np.clip(moments[:, 2] / w - shift**2, self.sigma_min**2, self.reach**2)
-
-    def parameters(self, w: Array, xbar: Array, s2: Array) -> tuple[Array, Array, Array]:
-        """The posterior's weights, means and covariances."""
-        rho = s2 / ((w + 1) * self.reach**2)
-        return (w[:, 0] + 1 / len(w)) / (w.sum() + 1), (1 - rho) * xbar, (s2 * w / (w + 1))[:, None]
-
-    def expect(self, weights: Array, means: Array, covariances: Array) -> tuple[float, Array]:
-        offsets, factors = factorise(weights, covariances, 0 * self.error)
-        log_likelihood, moments = self.rows.sweep(offsets, means, factors)
-        return log_likelihood + self.rows.weight * np.log(self.error).sum(), moments
-
-    def score(self, weights: Array, means: Array, covariances: Array) -> float:
-        """The Cheeseman-Stutz score of these parameters."""
-        log_likelihood, moments = self.expect(weights, means, covariances)
-        w, xbar, s2 = self.statistics(moments, means)
-        w = np.maximum(w, 1.001) if len(w) > 1 else np.maximum(w, 2)
-        n, j, v = self.rows.weight, len(w), covariances[:, 0]
-        fit = np.log(2 * np.pi * v) + (s2 + (xbar - means) ** 2) / v
-        complete = w[:, 0] @ np.log(weights) - (w * fit).sum() / 2  # its w log(error) cancels the marginal's
-        marginal = (
-            gammaln((w - 1) / 2)
-            - w / 2 * np.log(np.pi * w)
-            - (w - 1) / 2 * np.log(s2)
-            - (xbar / self.reach) ** 2 / 2
-            - np.log(2**1.5 * self.reach * np.log(self.reach / self.sigma_min))
-        ).sum()
-        if j > 1:
-            marginal += (
-                gammaln(j - 1) - gammaln(n + j - 1) + (gammaln(w + 1 - 1 / j) - gammaln(1 - 1 / j)).sum()
-            )
-        return float(marginal + gammaln(j + 1) + log_likelihood - complete)
-
-    def climb(self, pairs: Array, spread: Array, max_iter: int, tol: float) -> Try:
-        """One try. Each component starts on a pair of rows (J, 2, d), but is not let be very narrow."""
-        n, means = self.rows.weight, pairs.mean(axis=1)
-        variances = np.maximum(pairs.var(axis=1, keepdims=True), START_VARIANCE * spread**2)
-        w, xbar, s2 = self.statistics(self.expect(np.ones(len(pairs)), means, variances)[1], means)
-        trace, since_death = np.empty(max_iter), 0
-        for cycle in range(max_iter):
-            alive = w[:, 0] > max(LEAST_ROWS, 0.001 * n / len(w))
-            alive[w.argmax()] = True
-            if not alive.all():
-                w, xbar, s2, since_death = w[alive], xbar[alive], s2[alive], cycle
-            parameters = self.parameters(w, xbar, s2)
-            trace[cycle], moments = self.expect(*parameters)
-            w, xbar, s2 = self.statistics(moments, parameters[1])
-            if w.min() > LEAST_ROWS and em.has_converged(trace[since_death : cycle + 1], tol * n):
-                break
-        mixture = Mixture(*parameters, self.rows.centre, IDENTITY)
-        return Try(len(pairs), mixture, self.score(*parameters), trace[: cycle + 1])
+def climb(model: AutoClassModel, pairs: Array, spread: Array, max_iter: int, tol: float) -> Try:
+    """One try. Each component starts on a pair of rows (J, 2, d), and those that starve die."""
+    n = model.rows.weight
+    variances = np.maximum(pairs.var(axis=1, keepdims=True), START_VARIANCE * spread**2)
+    _, (w, xbar, s2) = model.expect(np.ones(len(pairs)), pairs.mean(axis=1), variances)
+    trace, since_death = np.empty(max_iter), 0
+    for cycle in range(max_iter):
+        alive = w[:, 0] > max(LEAST_ROWS, LEAST_SHARE * n / len(w))
+        alive[w.argmax()] = True
+        if not alive.all():
+            w, xbar, s2, since_death = w[alive], xbar[alive], s2[alive], cycle
+        parameters = model.maximise(w, xbar, s2)  # Table 1, step 1
+        trace[cycle], (w, xbar, s2) = model.expect(*parameters)  # step 2
+        if w.min() > LEAST_ROWS and em.has_converged(trace[since_death : cycle + 1], tol * n, em.PATIENCE):
+            break
+    mixture = Mixture(*parameters, model.rows.centre, IDENTITY)
+    return Try(len(pairs), mixture, model.score(*parameters), trace[: cycle + 1])
 
 
 def agreement(first: Array, second: Array) -> float:
@@ -123,11 +72,41 @@ def agreement(first: Array, second: Array) -> float:
 class AutoClass(MixtureDensity):
     """The best-scoring diagonal mixture among `n_tries` tries, those that test stability, and one Gaussian.
 
-    `error` is the error of measurement: a number, one for each column, or "auto" for a hundredth of
-    each column's spread or a tenth of its rounding step, whichever is more.
+    Parameters
+    ----------
+    n_tries : int
+    error : float, array of shape (d,) or "auto"
+        Each column's error of measurement. No deviation falls below five times this. "auto" is a hundredth of
+        the column's spread or a tenth of its rounding step, whichever is more.
+    max_iter : int
+        The most cycles in a try.
+    tol : float
+        A try ends when the gain still to come in mean log-likelihood is under this.
+    random_state : int, Generator, RandomState or None
+    verbose : bool
+        Whether to show a progress bar.
 
-    After `fit`: `n_components_` (the best-scoring size), `score_`, `stable_size_`, `tries_` (a table
-    in order of rank) and `traces_` (the log-likelihood in each cycle of each try, in that order).
+    Attributes
+    ----------
+    n_components_, weights_, means_, covariances_, precisions_
+        Those of the best-scoring try, as in a diagonal `GaussianMixture`.
+    score_, n_iter_ : float, int
+        Its score, as `mixlib.density.evidence` writes it, and its cycles.
+    stable_size_ : int
+        The size of the best-scoring try that a fresh start repeats.
+    tries_ : DataFrame
+        Every try, in order of rank.
+    traces_ : list of arrays
+        The log-likelihood in each cycle of each try, in that order.
+    fill_values_ : dict
+        The values, such as -999, that are taken for missing cells, by the position of their column.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(np.repeat([[0, 0], [8, 8]], 100, axis=0))
+    >>> search = AutoClass(random_state=0).fit(X)
+    >>> search.n_components_, search.stable_size_
+    (2, 2)
     """
 
     covariance_type = "diag"
@@ -152,32 +131,33 @@ class AutoClass(MixtureDensity):
     def _fit(self, X: Array, step: Array) -> Mixture:
         n_tries, max_iter = check_count(self.n_tries, "n_tries"), check_count(self.max_iter, "max_iter")
         tol, rng = check_amount(self.tol, "tol"), np.random.default_rng(self.random_state)
-        require_memory(8 * max_iter * (n_tries + 1), f"{n_tries:,} tries of {max_iter:,} cycles")
-        kept = Redundancy(X).kept
-        points, weights = holdout.distinct_rows(np.ascontiguousarray(X[:, kept]))
-        points, weights = holdout.without_strays(points, weights, LEAST_ROWS)
-        spread = np.maximum(columns.centre_and_spread(points)[1], step[kept])
-        rows = Rows(points, weights, np.average(points, axis=0, weights=weights))
+        require_memory(DOUBLE * max_iter * (n_tries + 1), f"{n_tries:,} tries of {max_iter:,} cycles")
+        columns, kept = self.preparation_, self.preparation_.kept
         error = check_per_column(self.error, "error", len(kept), "auto")
-        error = np.maximum(spread / 100, step[kept] / 10) if error is None else error[kept]
-        model = Model(rows, error, np.ptp(points, axis=0) / 2)
+        if error is None:
+            error = np.maximum(ERROR_PER_SPREAD * columns.spread, ERROR_PER_STEP * step)
 
-        def climb(size: int) -> Try:
-            return model.climb(
-                points[rng.choice(len(points), (size, 2))] - rows.centre, spread, max_iter, tol
+        points, weights = merge_copies(X[:, kept], copies_as_subjects(X[:, kept]))
+        mean = np.nansum(weights * points.T, axis=1) / np.sum(weights * ~np.isnan(points.T), axis=1)
+        centred = np.nan_to_num(points - mean)
+        model = AutoClassModel(PackedRows(points, weights, mean), error[kept], np.ptp(centred, axis=0) / 2)
+
+        def attempt(size: int) -> Try:
+            return climb(
+                model, centred[rng.choice(len(points), (size, 2))], columns.spread[kept], max_iter, tol
             )
 
         def clusters(found: Try) -> Array:
             return found.mixture.evaluate(points, responsibilities=True)[1].argmax(axis=1)
 
-        tries = [climb(1)]
-        for i in tqdm(range(n_tries), desc="AutoClass", unit=" tries", disable=not self.verbose):
-            tries.append(climb(START_SIZES[i] if i < len(START_SIZES) else _next_size(tries, rng)))
+        tries = [attempt(1)]
+        for i in Progress(range(n_tries), desc="AutoClass", unit=" tries", disable=not self.verbose):
+            tries.append(attempt(START_SIZES[i] if i < len(START_SIZES) else _next_size(tries, rng)))
             tries.sort(key=_rank)
 
         for rank, found in enumerate(tries.copy()):  # it ends, at the latest, with the single Gaussian
             self.stable_size_ = len(found.mixture.weights)
-            fresh = climb(self.stable_size_)
+            fresh = attempt(self.stable_size_)
             share = agreement(clusters(found), clusters(fresh))
             tries[rank] = found._replace(agreement=share)
             tries.append(fresh._replace(agreement=share))
@@ -196,14 +176,14 @@ class AutoClass(MixtureDensity):
             },
             index=pd.RangeIndex(1, len(tries) + 1, name="rank"),
         )
-        return em.widen(tries[0].mixture, X, kept, columns.rounding_variance(step), full=False)
+        return em.widen(tries[0].mixture, X, columns, full=False)
 
 
 def _rank(found: Try) -> float:
-    return -round(found.score, 4)  # rounding noise breaks no tie
+    return -round(found.score, SCORE_DECIMALS)
 
 
 def _next_size(ranked: list[Try], rng: np.random.Generator) -> int:
-    """A draw from the log-normal fitted to the starting sizes of the ten best tries."""
-    logs = np.log([found.start_size for found in ranked if found.start_size > 1][:10])
+    """A draw from the log-normal fitted to the starting sizes of the best tries."""
+    logs = np.log([found.start_size for found in ranked if found.start_size > 1][:BEST_TRIES])
     return max(2, round(math.exp(rng.normal(logs.mean(), logs.std()))))

@@ -3,102 +3,76 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mixlib.checks import all_or_nothing, check_count, check_rows
-from mixlib.density import columns
-from mixlib.density.em import Collapse
+from mixlib.checks import all_or_nothing, check_count, check_rows, has_missing
 from mixlib.density.mixture import Mixture
+from mixlib.estimator import Estimator
 from mixlib.jit import Array, one_blas_thread
+from mixlib.prepare.columns import Columns, prepare
 
 
-class Density(DensityMixin, BaseEstimator):
-    """A subclass supplies `_fit`, and has a `random_state`."""
+class Density(DensityMixin, Estimator):
+    """A subclass has a `random_state`, and supplies `_fit`. All that is known of the columns is in
+    `preparation_` by the time that is called.
+    """
 
     mixture_: Mixture
+    preparation_: Columns
     random_state: Any
 
     def _fit(self, X: Array, step: Array) -> Mixture:
-        """Fit checked rows X, whose columns have the resolution `step`."""
+        """Fit checked rows X, whose columns have the resolution `step`. Missing cells are NaN."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        return self.fit_within(X, None)
-
     @all_or_nothing
-    def fit_within(self, X: Any, step: Array | None, **options: Any) -> Self:
-        """Fit rows from a larger table, such as one class, given that table's `columns.resolution`."""
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the rows of X, an array or DataFrame of numbers that may have missing cells. `y` is unused."""
         X = check_rows(self, X, reset=True)
-        try:
-            with one_blas_thread(X.size):
-                self.mixture_ = self._fit(X, columns.resolution(X) if step is None else step, **options)
-        except Collapse:
-            if (near := columns.tame(X, columns.FILL_REACH)).all():
-                raise
-            raise ValueError(
-                f"X holds {max(X[~near].flat, key=abs):g}, too far from the rest of its column to be fitted "
-                "with them. If it marks a missing value, fill that in, or drop the row."
-            ) from None
+        return self.fit_prepared(*prepare(X, vars(self).get("feature_names_in_")))
+
+    def fit_prepared(self, X: Array, columns: Columns, **options: Any) -> Self:
+        """Fit rows of a table that is prepared already, such as those of one class."""
+        self.preparation_, self.n_features_in_ = columns, X.shape[1]
+        unseen = np.isnan(X).all(axis=0) if has_missing(X[:1]) else None
+        if unseen is not None:  # a column with no values is fitted as a constant, then given its usual spread
+            X = np.where(unseen, columns.centre, X)
+        with one_blas_thread(X.size):
+            mixture = self._fit(X, columns.step, **options)
+        self.mixture_ = mixture if unseen is None else mixture.with_noise(unseen * columns.spread**2)
         return self
 
-    def score_samples(self, X: Any) -> Array:
-        """The log-density of each row."""
+    def _rows(self, X: Any) -> Array:
         X = check_rows(self, X, reset=False)
+        return self.preparation_.apply(X) if "preparation_" in vars(self) else X
+
+    def score_samples(self, X: Any) -> Array:
+        """The log-density (rows,) of each row. For a row with missing cells, it is that of the others."""
+        X = self._rows(X)
         return self.mixture_.evaluate(X)[0]
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-density of the rows."""
         return float(self.score_samples(X).mean())
 
+    def impute(self, X: Any) -> Array:
+        """A copy of X, as an array, with each missing cell at its mean given the rest of its row."""
+        X = self._rows(X)
+        return self.mixture_.impute(X)
+
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
-        """Random rows, and the component that each came from."""
+        """Random rows (n_samples, columns), and the component that each came from."""
         check_is_fitted(self, "mixture_")
-        return self.mixture_.sample(
-            check_count(n_samples, "n_samples"), np.random.default_rng(self.random_state)
-        )
-
-
-class MixtureDensity(Density):
-    """A density whose components are clusters, with scikit-learn's attributes for them."""
-
-    covariance_type: str
-
-    def predict_proba(self, X: Any) -> Array:
-        """Each component's responsibility for each row."""
-        X = check_rows(self, X, reset=False)
-        return self.mixture_.evaluate(X, responsibilities=True)[1]
-
-    def predict(self, X: Any) -> Array:
-        return self.predict_proba(X).argmax(axis=1)
-
-    def fit_predict(self, X: Any, y: Any = None) -> Array:
-        return self.fit(X).predict(X)
+        rng = np.random.default_rng(self.random_state)
+        return self.mixture_.sample(check_count(n_samples, "n_samples"), rng)
 
     @property
-    def n_components_(self) -> int:
-        return len(self.mixture_.weights)
+    def fill_values_(self) -> dict[int, list[float]]:
+        """The values that are taken for missing cells, by the position of their column."""
+        return self.preparation_.fills
 
-    @property
-    def weights_(self) -> Array:
-        return self.mixture_.weights
-
-    @property
-    def means_(self) -> Array:
-        return self.mixture_.to_data(self.mixture_.means)
-
-    @property
-    def covariances_(self) -> Array:
-        """(k, d, d) if full. Otherwise (k, d): the variances along the columns, or along `rotation_`."""
-        covariances = self.mixture_.covariances
-        return covariances if self.covariance_type == "full" else covariances[:, 0]
-
-    @property
-    def precisions_(self) -> Array:
-        return np.linalg.inv(self.covariances_) if self.covariance_type == "full" else 1 / self.covariances_
-
-    @property
-    def rotation_(self) -> Array:
-        """The matrix Q (d, d) whose columns are the axes of `covariances_`."""
-        transform = self.mixture_.transform
-        return transform.T if transform.size else np.eye(len(self.mixture_.centre))
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,24 +1,122 @@
-"""Greedy EM's search for one more component.
+"""Greedy EM's search for one more component, in Jrad et al.'s section 3.
 
-A candidate starts from those of a component's rows that are nearer to one random row than to another.
-Partial EM improves the candidate phi and its weight a on the component's rows, with the mixture p held
-fixed, towards the greatest
+With the mixture P_T of T components held fixed, it seeks the component phi and the weight a that maximise
 
-    sum over rows of log((1 - a) p(x) + a phi(x)).
+    L_{T+1} = sum_p log[(1 - a) P_T(x_p | w) + a phi(x_p | w; theta)].                           (eq. 2)
+
+The search is that of Verbeek, Vlassis and Kröse (2003). Each row belongs to its likeliest component. A
+candidate starts on those of a component's rows that are nearer to one random row of them than to another,
+with half of that component's weight. Partial EM then improves it on that component's rows alone.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from mixlib import simd
-from mixlib.density.em import Parts, maximise, smooth
+from mixlib.density.em import TINY, maximise
 from mixlib.density.kernels import BLOCK, accumulate, evaluate, log_joint, new_strips, pack
-from mixlib.density.mixture import factorise, factorise_into, inverses
+from mixlib.density.mixture import Parts, factorise, factorise_into, inverses
+from mixlib.density.prior import shrink, typical_covariance
+from mixlib.folds import TIE
 from mixlib.jit import Array, inner_kernel, kernel
 from mixlib.simd import LANES, exp, larger, load, log, repeat, store, zero_where_negative
 
+# From Verbeek et al.'s own code.
 STEPS = 20  # of partial EM, at most
+TOLERANCE = 1e-2  # of partial EM, for each row
+MOST_WEIGHT = 0.99
+
+
+class Settings(NamedTuple):
+    """A candidate is dropped if it has under 2 d rows, or over MOST_WEIGHT of them all, or is too thin."""
+
+    blur: Array
+    least_variance: float  # in any direction
+    many_rows: float = math.inf  # with more than this, a candidate may be as thin as it likes
+    prior_rows: float = 0.0  # v, in `prior`
+
+
+@kernel
+def insert(
+    X: Array, row_weights: Array, mixture: Parts, draws: Array, metrics: Array, settings: Settings
+) -> tuple[float, Parts]:
+    """The best candidate's gain in L (-inf if all were dropped), and the mixture with it added.
+
+    `draws` (components, candidates, 2) are uniform numbers that pick each candidate's two rows. `metrics`
+    (candidates, d + 1) say what "nearer" means for each: a squared distance weighs the columns by the first
+    d, and adds the last times the squared Mahalanobis distance under the component that is being split.
+    """
+    (n, d), k = X.shape, len(draws)
+    origin, identity, total = np.zeros(d), np.empty((0, 0)), row_weights.sum()
+    offsets, factors = factorise(mixture[0], mixture[2], settings.blur)
+    log_density, shares, precisions = np.empty(n), np.empty((n, k)), inverses(factors)
+    evaluate(X, origin, identity, offsets, mixture[1], factors, log_density, shares)
+    typical = np.zeros((d, d))
+    typical_covariance(mixture[0], factors, typical)
+    owners = np.zeros(n, np.int64)
+    for i in range(n):
+        for c in range(k):
+            if shares[i, c] > shares[i, owners[i]]:
+                owners[i] = c
+
+    grown, best_gain = (np.zeros(k + 1), np.zeros((k + 1, d)), np.zeros((k + 1, d, d))), -np.inf
+    for c in range(k):
+        points, weights, fixed = _rows_of(c, owners, X, row_weights, log_density)
+        if len(points) <= 2:
+            continue
+        Z = new_strips(len(weights), d)
+        pack(points, origin, identity, Z)
+        marks, means = _mark_nearer(Z, weights, points, draws[c], metrics, precisions[c])
+        gains, (a, means, covariances) = _partial_em(
+            Z, weights, fixed, total, settings, typical, marks, means
+        )
+        for t in range(len(a)):
+            if gains[t] > best_gain + TIE and _is_sound(a[t], covariances[t], n, settings):
+                grown[0][k], best_gain = a[t], gains[t]
+                _copy(means, t, grown[1], k)
+                _copy(covariances, t, grown[2], k)
+    for c in range(k):
+        grown[0][c] = (1 - grown[0][k]) * mixture[0][c]
+        _copy(mixture[1], c, grown[1], c)
+        _copy(mixture[2], c, grown[2], c)
+    return best_gain, grown
+
+
+@kernel
+def _rows_of(c: int, owners: Array, X: Array, weights: Array, log_density: Array) -> tuple[Array, ...]:
+    """Component c's rows, with their weights and log-densities in strips."""
+    size, strips = 0, len(X) // LANES + 1
+    points, own_weights, fixed = np.empty(X.shape), np.zeros((strips, LANES)), np.zeros((strips, LANES))
+    for i in range(len(X)):
+        if owners[i] == c:
+            own_weights.flat[size], fixed.flat[size] = weights[i], log_density[i]
+            _copy(X, i, points, size)
+            size += 1
+    return points[:size], own_weights[: math.ceil(size / LANES)], fixed
+
+
+@kernel
+def _mark_nearer(
+    Z: Array, weights: Array, points: Array, draws: Array, metrics: Array, precision: Array
+) -> tuple[Array, Array]:
+    """For each pair of draws: the weights of the rows nearer to one row u than to another v, and u."""
+    n, d = points.shape
+    marks, means, normal = new_strips(len(Z), len(draws)), np.empty((len(draws), d)), np.empty(d)
+    for t in range(len(draws)):
+        first = int(draws[t, 0] * n)
+        u, v = points[first], points[(first + 1 + int(draws[t, 1] * (n - 1))) % n]
+        for j in range(d):  # of the plane halfway between u and v
+            means[t, j], normal[j] = u[j], metrics[t, j] * (u[j] - v[j])
+            for m in range(d):
+                normal[j] += metrics[t, d] * precision[j, m] * (u[m] - v[m])
+        for s in range(len(Z)):
+            side = repeat(0.0)
+            for j in range(d):
+                side += normal[j] * (load(Z, (s, j, 0)) - (u[j] + v[j]) / 2)
+            store(marks, (s, t, 0), zero_where_negative(load(weights, (s, 0)), side))
+    return marks, means
 
 
 @kernel
@@ -27,15 +125,14 @@ def _partial_em(
     weights: Array,
     fixed: Array,
     total: float,
-    blur: Array,
-    prior: Array,
+    settings: Settings,
+    typical: Array,
     shares: Array,
     means: Array,
 ) -> tuple[Array, Parts]:
-    """The gains in log-likelihood and the parameters of the candidates that `shares` mark.
+    """The gains in L and the parameters of the candidates that `shares` mark. `fixed` is log P_T.
 
     They climb side by side, as the components of one E-step, since one alone is too little work.
-    Their moments start from `prior`, or a spike on equal values, which EM would undo, would always win.
     """
     k, d = means.shape
     gains, found = np.full(k, -np.inf), (np.empty(k), np.empty((k, d)), np.empty((k, d, d)))
@@ -43,26 +140,20 @@ def _partial_em(
     offsets, factors = np.empty(k), np.empty((k, d, d))
     inside, scratch, climbing = weights.sum(), new_strips(BLOCK, d), np.arange(k)
     for step in range(STEPS):
-        for t in range(k):
-            _copy(prior, 0, moments, t)
+        moments[:k].fill(0.0)
         for s in range(0, len(Z), BLOCK):
             accumulate(Z[s : s + BLOCK], shares[s : s + BLOCK], means[:k], scratch, moments)
-        maximise(moments, total, blur, a, means, covariances[:k])
+        maximise(moments, total, settings.blur, a, means, covariances[:k])
+        shrink(covariances[:k], a, total, settings.prior_rows, typical)
         if step == 0:
             a.fill(inside / total / 2)
-        factorise_into(a, covariances[:k], blur, offsets, factors)
+        factorise_into(a, covariances[:k], settings.blur, offsets, factors)
         log_joint(Z, offsets, means[:k], factors, shares)
         before, k = k, 0  # those that go on move to the front
         for t in range(before):
-            rest, rise = math.log(max(1 - a[t], 1e-300)), repeat(0.0)
-            for s in range(len(Z)):
-                weight, odds = load(weights, (s, 0)), load(shares, (s, t, 0)) - load(fixed, (s, 0)) - rest
-                top = larger(odds, 0.0)
-                lesser = exp(odds - 2 * top)
-                rise += weight * (top + log(1 + lesser))
-                store(shares, (s, k, 0), weight * larger(zero_where_negative(1, odds), lesser) / (1 + lesser))
-            c, gain = climbing[t], simd.total(rise) + total * rest
-            if gain - gains[c] < 1e-2 * inside or step == STEPS - 1:
+            log_rest = math.log(max(1 - a[t], TINY))
+            c, gain = climbing[t], total * log_rest + _share_out(shares, t, k, weights, fixed, log_rest)
+            if gain - gains[c] < TOLERANCE * inside or step == STEPS - 1:
                 found[0][c] = a[t]
                 _copy(means, t, found[1], c)
                 _copy(covariances, t, found[2], c)
@@ -76,79 +167,31 @@ def _partial_em(
     return gains, found
 
 
-@kernel
-def _mark_nearer(
-    Z: Array, weights: Array, points: Array, draws: Array, precision: Array, guarded: bool
-) -> tuple[Array, Array]:
-    """For each pair of draws, shares for the rows nearer to one row u than to another v, and that row u.
+@inner_kernel
+def _share_out(shares: Array, t: int, to: int, weights: Array, fixed: Array, log_rest: float) -> float:
+    """Partial EM's E-step: from log(a phi) in shares[:, t] to weighted responsibilities in shares[:, to].
 
-    If `guarded`, pairs take turns to measure along one column alone, and by `precision`.
+    With odds = a phi / ((1 - a) P_T), a responsibility is odds / (1 + odds). Returns sum log(1 + odds).
     """
-    n, d = points.shape
-    shares, means, direction = new_strips(len(Z), len(draws)), np.empty((len(draws), d)), np.empty(d)
-    for t in range(len(draws)):
-        u, own = int(draws[t, 0] * n), guarded and t % 2 == 1
-        v = (u + 1 + int(draws[t, 1] * (n - 1))) % n
-        column = (t // 2 + int(draws[0, 0] * d)) % d
-        for j in range(d):
-            plain = not guarded or (j == column and not own)
-            means[t, j], direction[j] = points[u, j], plain * (points[u, j] - points[v, j])
-            for m in range(d if own else 0):
-                direction[j] += precision[j, m] * (points[u, m] - points[v, m])
-        for s in range(len(Z)):
-            lead = repeat(0.0)
-            for j in range(d):
-                lead += direction[j] * (load(Z, (s, j, 0)) - (points[u, j] + points[v, j]) / 2)
-            store(shares, (s, t, 0), zero_where_negative(load(weights, (s, 0)), lead))
-    return shares, means
+    rise = repeat(0.0)
+    for s in range(len(weights)):
+        weight, log_odds = load(weights, (s, 0)), load(shares, (s, t, 0)) - load(fixed, (s, 0)) - log_rest
+        top = larger(log_odds, 0.0)
+        lesser = exp(log_odds - 2 * top)  # the odds or their inverse, whichever can't overflow
+        rise += weight * (top + log(1 + lesser))
+        store(shares, (s, to, 0), weight * larger(zero_where_negative(1, log_odds), lesser) / (1 + lesser))
+    return simd.total(rise)
 
 
 @kernel
-def insert(
-    X: Array, row_weights: Array, mixture: Parts, draws: Array, blur: Array, thinnest: float, guarded: bool
-) -> tuple[float, Parts]:
-    """The best candidate's gain (-inf if all were dropped), and the mixture with it added."""
-    (n, d), k = X.shape, len(draws)
-    total, origin, identity, best_gain = row_weights.sum(), np.zeros(d), np.empty((0, 0)), -np.inf
-    offsets, factors = factorise(mixture[0], mixture[2], blur)
-    log_density, shares, precisions = np.empty(n), np.empty((n, k)), inverses(factors)
-    evaluate(X, origin, identity, offsets, mixture[1], factors, log_density, shares)
-    prior = np.zeros((1, 2 + d, d))
-    smooth(prior, mixture[0], factors, 1.0 * guarded)
-    owners = np.zeros(n, np.int64)
-    for i in range(n):
-        for c in range(k):
-            owners[i] = c if shares[i, c] > shares[i, owners[i]] else owners[i]
-
-    grown, points = (np.zeros(k + 1), np.zeros((k + 1, d)), np.zeros((k + 1, d, d))), np.empty((n, d))
-    for c in range(k):
-        size, weights, fixed = 0, np.zeros((n // LANES + 1, LANES)), np.zeros((n // LANES + 1, LANES))
-        for i in range(n):
-            if owners[i] == c:
-                weights.flat[size], fixed.flat[size] = row_weights[i], log_density[i]
-                _copy(X, i, points, size)
-                size += 1
-        if size <= 2:
-            continue
-        Z = new_strips(-(-size // LANES), d)
-        pack(points[:size], origin, identity, Z)
-        start = _mark_nearer(Z, weights, points[:size], draws[c], precisions[c], guarded)
-        gains, (a, means, covariances) = _partial_em(Z, weights[: len(Z)], fixed, total, blur, prior, *start)
-        for t in range(len(a)):
-            if gains[t] > best_gain + 1e-9 and 2 * d / n <= a[t] <= 0.99:
-                shrunk = covariances[t : t + 1].copy()
-                for j in range(d):
-                    shrunk[0, j, j] -= thinnest
-                # Too thin a candidate is an accident, unless it has many rows.
-                if (guarded and a[t] * n > 10 * d) or math.isfinite(factorise(a[t:], shrunk, origin)[0][0]):
-                    grown[0][k], best_gain = a[t], gains[t]
-                    _copy(means, t, grown[1], k)
-                    _copy(covariances, t, grown[2], k)
-    for c in range(k):
-        grown[0][c] = mixture[0][c] * (1 - grown[0][k])
-        _copy(mixture[1], c, grown[1], c)
-        _copy(mixture[2], c, grown[2], c)
-    return best_gain, grown
+def _is_sound(a: float, covariance: Array, n: int, settings: Settings) -> bool:
+    d = len(covariance)
+    if not 2 * d / n <= a <= MOST_WEIGHT:
+        return False
+    excess = covariance.copy().reshape(1, d, d)  # positive definite if every eigenvalue is above the least
+    for j in range(d):
+        excess[0, j, j] -= settings.least_variance
+    return a * n > settings.many_rows or math.isfinite(factorise(np.ones(1), excess, np.zeros(d))[0][0])
 
 
 @inner_kernel

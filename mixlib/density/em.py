@@ -1,46 +1,81 @@
 """Expectation-maximisation for Gaussian mixtures (Dempster, Laird and Rubin 1977).
 
-Each row is taken to be blurred by noise with variances b, and EM maximises the mean over rows of
+The E-step shares each row x_i among the components, in proportion to w_k N(x_i; mu_k, Sigma_k). From those
+responsibilities r_ik, the M-step takes
 
-    log sum_k w_k N(x; m_k, S_k) exp(-trace(S_k^-1 diag b) / 2),
+    w_k = mean_i r_ik
+    mu_k = sum_i r_ik x_i / sum_i r_ik
+    Sigma_k = sum_i r_ik (x_i - mu_k) (x_i - mu_k)' / sum_i r_ik + diag(b).
 
-which bounds the log-likelihood of the blurred rows from below. Its exact M-step is the usual one
-with b added to each diagonal. So the floor never makes an iteration lower the objective, and with
-b at the variance of rounding, a spike on one level of a rounded column gains nothing.
+The variances b are the *blur*: each row is taken to be blurred by that much noise. The E-step allows for it,
+and so EM maximises the mean over rows of
+
+    log sum_k w_k N(x; mu_k, Sigma_k) exp(-trace(Sigma_k^-1 diag b) / 2),
+
+which bounds the log-likelihood of the blurred rows from below. So the blur never makes an iteration lower the
+objective, and with b at the variance of rounding, a spike on one level of a rounded column gains nothing.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.cluster import kmeans_plusplus
 
 from mixlib.density import kernels
-from mixlib.density.mixture import Mixture, Rows, factorise, factorise_into
+from mixlib.density.mixture import Mixture, Parts, as_covariance, factorise, factorise_into
+from mixlib.density.prior import shrink, typical_covariance
+from mixlib.density.rows import PackedRows
 from mixlib.jit import PIECE, WORTH_A_THREAD, Array, inner_kernel, kernel
+from mixlib.prepare.columns import Columns
 
-Parts = tuple[Array, Array, Array]  # weights, means and covariances
+TYPICAL = np.empty((0, 0))
+NO_COLUMNS = np.empty(0, bool)
+NO_TRACE = np.empty(0)
+PATIENCE = 5  # iterations; after fewer, the steep start of a run can hide a plateau
+FIXED_POINT = 1e-8  # of the tolerance: a smaller gain is rounding
+DECIMALS = 9
+TINY = 1e-300  # stands for a weight of 0 in a division
+COLLAPSED = -1e290  # an objective below this holds a row that no component can reach
+UNINTERRUPTED = 10 * PIECE  # multiply-adds between looks for Ctrl-C
+SHARP = 1e4  # narrows components so far that the E-step assigns each row outright
+
+
+class MStep(NamedTuple):
+    """How covariances are estimated."""
+
+    blur: Array  # (d,)
+    prior_rows: float = 0.0  # v, in `prior`
+    prior_covariance: Array = TYPICAL  # P (r, d), or TYPICAL for that of the mixture's typical component
+    tied: bool = False  # all components share one covariance
+    spherical: Array = NO_COLUMNS  # a mask of columns, whose mean variance serves for all of a component's
+
+
+class Climb(NamedTuple):
+    """Where a run of EM ended."""
+
+    mixture: Mixture
+    trace: Array  # the objective before each M-step
+    converged: bool
+
+    @property
+    def objective(self) -> float:
+        """The last value, rounded so that noise breaks no tie."""
+        return round(float(self.trace[-1]), DECIMALS) if len(self.trace) else -np.inf
 
 
 class Collapse(ValueError):
     """A covariance is no longer positive definite."""
 
 
-class Run(NamedTuple):
-    mixture: Mixture
-    trace: Array  # the objective before each M-step
-    converged: bool
-
-
 @inner_kernel
 def maximise(
     moments: Array, weight: float, blur: Array, weights: Array, means: Array, covariances: Array
 ) -> None:
-    """The M-step, in place, from moments about `means` of rows that weigh `weight` in all."""
+    """The textbook M-step, in place, from moments about `means` of rows that weigh `weight` in all."""
     k, r, d = covariances.shape
     for c in range(k):
         weights[c] = moments[c, 0, 0] / weight
-        scale = 1 / max(moments[c, 0, 0], 1e-300)
+        scale = 1 / max(moments[c, 0, 0], TINY)
         for i in range(d):
             shift = moments[c, 1, i] * scale
             means[c, i] += shift
@@ -52,32 +87,40 @@ def maximise(
 
 
 @inner_kernel
-def smooth(moments: Array, weights: Array, factors: Array, rows: float) -> None:
-    """Give each component the scatter of `rows` more rows, as narrow as the mixture's typical component."""
-    k, r, d = factors.shape
-    for j in range(d if rows else 0):
-        log_precision = 0.0
-        for c in range(k):
-            precision = 0.0
-            for i in range(r):
-                precision += factors[c, i, j] ** 2
-            log_precision += weights[c] * np.log(precision)
-        scatter = rows * np.exp(-log_precision)
-        for c in range(len(moments)):
-            moments[c, 2 + min(j, r - 1), j] += scatter
+def _m_step(moments: Array, weight: float, factors: Array, how: MStep, typical: Array, parts: Parts) -> None:
+    """`maximise`, then the prior, then any sharing of covariances. `typical` is room for P, of zeros."""
+    weights, means, covariances = parts
+    k, r, d = covariances.shape
+    if how.prior_rows > 0 and not how.prior_covariance.size:
+        typical_covariance(weights, factors, typical)
+    maximise(moments, weight, how.blur, weights, means, covariances)
+    P = how.prior_covariance if how.prior_covariance.size else typical
+    shrink(covariances, weights, weight, how.prior_rows, P)
+    for i in range(r if how.tied else 0):
+        for j in range(d):
+            pooled = 0.0
+            for c in range(k):
+                pooled += weights[c] * covariances[c, i, j]
+            for c in range(k):
+                covariances[c, i, j] = pooled
+    for c in range(k if how.spherical.any() else 0):
+        summed = 0.0
+        for j in range(d):
+            summed += how.spherical[j] * covariances[c, 0, j]
+        covariances[c].fill(summed / how.spherical.sum())
 
 
 @inner_kernel
-def has_converged(trace: Array, tol: float) -> bool:
-    """Whether the gain still to come, as a geometric series, has been under `tol` five times in a row.
+def has_converged(trace: Array, tol: float, patience: int) -> bool:
+    """Whether the gain still to come, as a geometric series, has been under `tol` so many times in a row.
 
     On a plateau the gains are small but stop shrinking, so the series has no sum and EM goes on.
     """
-    for i in range(len(trace) - 1, len(trace) - 6, -1):
+    for i in range(len(trace) - 1, len(trace) - 1 - patience, -1):
         if i < 2:
             return False
         gain, before = abs(trace[i] - trace[i - 1]), abs(trace[i - 1] - trace[i - 2])
-        if gain < 1e-8 * tol and i == len(trace) - 1:  # a fixed point, to within rounding
+        if gain < FIXED_POINT * tol and i == len(trace) - 1:
             return True
         if not gain * before < tol * (before - gain):
             return False
@@ -89,101 +132,90 @@ def _iterate(
     Z: Array,
     row_weights: Array,
     weight: float,
-    blur: Array,
-    weights: Array,
-    means: Array,
-    covariances: Array,
+    how: MStep,
+    parts: Parts,
     trace: Array,
     done: int,
     tol: float,
-    smoothing: float,
+    patience: int,
 ) -> int:
     """EM without leaving compiled code, where an iteration is quicker than a call from Python."""
+    weights, means, covariances = parts
     k, r, d = covariances.shape
-    offsets, factors = np.empty(k), np.empty((k, r, d))
+    offsets, factors, typical = np.empty(k), np.empty((k, r, d)), np.zeros((r, d))
     moments, work = np.empty((k, 2 + r, d)), kernels.workspace(k, d)
-    while done < len(trace) and not has_converged(trace[:done], tol):
-        factorise_into(weights, covariances, blur, offsets, factors)
+    while done < len(trace):
+        factorise_into(weights, covariances, how.blur, offsets, factors)
         moments.fill(0.0)
-        log_likelihood = kernels.sweep_into(Z, row_weights, offsets, means, factors, work, moments)
-        smooth(moments, weights, factors, smoothing)
-        maximise(moments, weight, blur, weights, means, covariances)
-        trace[done] = log_likelihood / weight
+        trace[done] = kernels.sweep_into(Z, row_weights, offsets, means, factors, work, moments) / weight
+        _m_step(moments, weight, factors, how, typical, parts)
         done += 1
+        if has_converged(trace[:done], tol, patience):
+            break
     return done
 
 
 def run(
-    rows: Rows,
+    rows: PackedRows,
     start: Parts,
-    blur: Array,
+    how: MStep,
     max_iter: int,
     tol: float,
+    patience: int = PATIENCE,
+    earlier: Array = NO_TRACE,
     progress: Callable[[int], object] = int,
-    smoothing: float = 0.0,
-) -> Run:
-    """EM from `start`: weights, means and covariances. `progress` is told of finished iterations."""
-    weights, means, covariances = state = [np.array(part, order="C") for part in start]
-    trace, done, cost, converged = np.empty(max_iter), 0, rows.cost(covariances), False
-    while done < max_iter and not converged:
+) -> Climb:
+    """EM from `start`. `earlier` is the trace of a run that this continues. `progress` counts iterations."""
+    weights, means, covariances = parts = start[0].copy(), start[1].copy(), start[2].copy()
+    trace, done, converged = np.empty(len(earlier) + max_iter), len(earlier), False
+    trace[:done] = earlier
+    cost = rows.cost(covariances)
+    while done < len(trace) and not converged:
         before = done
-        if cost <= WORTH_A_THREAD:
-            stop = done + int(10 * PIECE / cost)
-            done = _iterate(
-                rows.strips, rows.weights, rows.weight, blur, *state, trace[:stop], done, tol, smoothing
-            )
+        if cost <= WORTH_A_THREAD and not rows.incomplete:
+            room = trace[: done + int(UNINTERRUPTED / cost)]
+            done = _iterate(rows.strips, rows.weights, rows.weight, how, parts, room, done, tol, patience)
         else:
-            offsets, factors = factorise(weights, covariances, blur)
+            offsets, factors = factorise(weights, covariances, how.blur)
             log_likelihood, moments = rows.sweep(offsets, means, factors)
-            smooth(moments, weights, factors, smoothing)
-            maximise(moments, rows.weight, blur, *state)
-            trace[done], done = log_likelihood / rows.weight, done + 1
+            _m_step(moments, rows.weight, factors, how, np.zeros(factors.shape[1:]), parts)
+            trace[done] = log_likelihood / rows.weight
+            done += 1
         progress(done - before)
-        if not -1e290 < trace[done - 1] < np.inf:
-            raise Collapse(
-                "A component collapsed onto too few rows. Look for a fill value such as 1e37, "
-                "and leave reg_covar at 'auto', or raise it."
-            )
-        converged = has_converged(trace[:done], tol)
+        if not COLLAPSED < trace[done - 1] < np.inf:
+            raise Collapse("A component collapsed onto too few rows. Leave reg_covar at 'auto', or raise it.")
+        converged = has_converged(trace[:done], tol, patience)
     if np.count_nonzero(weights) < len(weights):
-        weights, means, covariances = (part[weights > 0] for part in state)
-    return Run(
-        Mixture(weights, means, covariances, rows.centre, rows.transform, blur), trace[:done], converged
-    )
+        weights, means, covariances = (part[weights > 0] for part in parts)
+    mixture = Mixture(weights, means, covariances, rows.centre, rows.transform, how.blur)
+    return Climb(mixture, trace[len(earlier) : done], converged)
 
 
-def best(runs: Iterable[Run]) -> Run:
-    """The run that ended highest. Rounding noise breaks no tie."""
-    return max(runs, key=lambda run: round(float(run.trace[-1]), 9))
+def assign(rows: PackedRows, means: Array, metric: Array, how: MStep) -> Parts:
+    """The weights, means and covariances of the rows nearest to each mean.
 
-
-def split(rows: Rows, means: Array, metric: Array, blur: Array, rounds: int = 1) -> Parts:
-    """Weights, means and covariances of the rows nearest to each mean, after `rounds` of k-means.
-
-    `metric` (r, d) is a factor as the kernels take them: distances are |metric (x - mean)|.
+    `metric` (r, d) is a factor as the kernels take them: distances are |metric (x - mean)|. The prior is
+    applied only if `how` gives its covariance, since there is no typical component yet.
     """
     k = len(means)
-    weights, means, covariances = np.empty(k), means.copy(), np.empty((k, *metric.shape))
-    sharp = 1e4 * metric[None].repeat(k, axis=0)  # so narrow that the E-step assigns rows outright
-    for _ in range(rounds):
-        maximise(rows.sweep(np.zeros(k), means, sharp)[1], rows.weight, blur, weights, means, covariances)
-    return weights, means, covariances
+    parts = np.zeros(k), means.copy(), np.empty((k, *metric.shape))
+    factors = SHARP * metric[None].repeat(k, axis=0)
+    moments = rows.sweep(np.zeros(k), means, factors)[1]
+    how = how if how.prior_covariance.size else how._replace(prior_rows=0.0)
+    _m_step(moments, rows.weight, factors, how, metric, parts)
+    return parts
 
 
-def seeds(points: Array, weights: Array, k: int, metric: Array, rng: np.random.Generator) -> Array:
-    """k of the distinct `points`, spread out by k-means++ under `metric`."""
-    scaled = points * metric if len(metric) == 1 else points @ metric.T
-    return points[kmeans_plusplus(scaled, k, sample_weight=weights, random_state=rng.integers(2**31))[1]]
-
-
-def widen(mixture: Mixture, X: Array, kept: Array, blur: Array, full: bool) -> Mixture:
-    """Extend a mixture of the columns `kept` to all of X, by one M-step under its responsibilities."""
+def widen(mixture: Mixture, X: Array, columns: Columns, full: bool) -> Mixture:
+    """Extend a mixture of the kept columns to all of X, by one M-step under its responsibilities."""
+    kept, blur = columns.kept, columns.blur
     if kept.all():
         return mixture
-    k, d = len(mixture.weights), X.shape[1]
-    centre, means, factors = X[0].copy(), np.zeros((k, d)), np.zeros((k, d if full else 1, d))
+    k, d = len(mixture.weights), len(kept)
+    centre, means = columns.centre.copy(), np.zeros((k, d))
     centre[kept], means[:, kept] = mixture.centre, mixture.means
-    factors[np.ix_(np.arange(k), kept if full else np.arange(1), kept)] = mixture.terms[-1]
-    rows, weights, covariances = Rows(X, np.ones(len(X)), centre), np.empty(k), np.empty_like(factors)
-    maximise(rows.sweep(mixture.terms[2], means, factors)[1], rows.weight, blur, weights, means, covariances)
-    return Mixture(weights, means, covariances, centre, rows.transform)
+    # The other columns start alike in every component, so they have no say in the responsibilities.
+    covariances = np.tile(as_covariance(np.nanvar(X, axis=0) + blur, full), (k, 1, 1))
+    covariances[np.ix_(np.arange(k), kept if full else np.arange(1), kept)] = mixture.covariances
+    rows = PackedRows(X, np.ones(len(X)), centre)
+    return run(rows, (mixture.weights, means, covariances), MStep(blur), max_iter=1, tol=0.0).mixture

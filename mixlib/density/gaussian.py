@@ -1,50 +1,123 @@
-"""Gaussian mixtures of a given size: full, diagonal, or orthogonal as in Chen, Liu and Jia (2009).
-
-An orthogonal mixture is a diagonal one along the eigenvectors of the data's covariance.
-"""
+"""Gaussian mixtures of a given size, with scikit-learn's interface and Chen et al.'s orthogonal type."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from tqdm import tqdm
 
 from mixlib.checks import (
+    DOUBLE,
+    all_or_nothing,
     check_amount,
+    check_array,
     check_choice,
     check_count,
     check_per_column,
+    check_rows,
     check_weights,
     require_memory,
 )
-from mixlib.density import columns, em, holdout
-from mixlib.density.base import MixtureDensity
-from mixlib.density.mixture import IDENTITY, Mixture, Rows, factorise, inverses, to_components
-from mixlib.jit import Array
+from mixlib.density import em, starts
+from mixlib.density.clusters import MixtureDensity, check_matrices, check_mixing_weights, is_full
+from mixlib.density.mixture import IDENTITY, Mixture, Parts, as_covariance, inverses, to_components
+from mixlib.density.rows import PackedRows
+from mixlib.jit import Array, Progress
+from mixlib.prepare.columns import by_weight, measure
 
-START_ROWS = 20_000  # starts compete on at most this many rows, and the winner goes on to all of them
+MOST_BLUR = 0.001  # of a column's variance, so that the last run gives the textbook estimate
+COPIES = 12  # of the covariances that a fit may hold at once
 
 
-def principal_axes(X: Array, weights: Array | None = None) -> Array:
-    """The eigenvectors of X's covariance as columns, largest first, each with its largest entry positive."""
-    centre = X[0].copy()
-    rows = Rows(X, np.ones(len(X)) if weights is None else weights, centre)
-    covariance = em.split(rows, 0 * centre[None], np.eye(len(centre)), 0 * centre, rounds=2)[2][0]
-    axes = np.linalg.eigh(covariance).eigenvectors[:, ::-1]
-    return axes * np.sign(axes[abs(axes).argmax(axis=0), range(len(axes))])
+def principal_axes(X: Any, weights: Any = None) -> Array:
+    """The matrix Q of Chen et al.'s eq. 1, whose columns are the eigenvectors of X's scatter matrix.
+
+    Parameters
+    ----------
+    X : array or DataFrame of shape (rows, d)
+        A missing cell counts as its column's mean.
+    weights : array of shape (rows,), optional
+
+    Returns
+    -------
+    array of shape (d, d)
+        The axes as columns, from the widest to the narrowest, each with its largest entry positive.
+
+    Examples
+    --------
+    >>> principal_axes([[0, 0], [3, 4], [6, 8]])[:, 0].round(2)
+    array([0.6, 0.8])
+    """
+    X = check_rows(GaussianMixture(), X, reset=True)
+    d = X.shape[1]
+    rows = PackedRows(X, check_weights(weights, len(X)), np.nan_to_num(X[0]))
+    mean = em.assign(rows, np.zeros((1, d)), np.eye(d), em.MStep(np.zeros(d)))[1]
+    scatter = em.assign(rows, mean, np.eye(d), em.MStep(np.zeros(d)))[2][0]
+    axes = np.linalg.eigh(scatter).eigenvectors[:, ::-1]
+    return axes * np.sign(axes[abs(axes).argmax(axis=0), range(d)])
 
 
 class GaussianMixture(MixtureDensity):
-    """A mixture of `n_components` Gaussians, fitted by EM.
+    """A mixture of Gaussians, fitted by EM. It can stand in for scikit-learn's, and takes missing values.
 
-    `tol` bounds the gain in mean log-likelihood that is still to come. `reg_covar` is added to each
-    variance: a number or one for each column, or "auto" for the variance of each column's own rounding.
-    `n_init` starts from k-means compete, unless `means_init` is given.
+    Parameters
+    ----------
+    n_components : int
+    covariance_type : {"full", "tied", "diag", "spherical", "orthogonal"}
+        Each component has its own covariance matrix; all share one; each has a variance for each column; each
+        has one variance; or each has a variance along each of the table's `principal_axes`.
+    max_iter : int
+        The most iterations in a run of EM.
+    tol : float or "auto"
+        EM stops when the gain still to come in mean log-likelihood is under this. "auto" is a small share
+        of what the parameters gain by fitting noise, and at least 0.0001.
+    reg_covar : float, array of shape (d,) or "auto"
+        Added to each variance. "auto" is the variance of each column's own rounding, up to 0.1% of its whole.
+    n_init : int
+        How many starts compete. Only the best is run to the end.
+    init_params : {"kmeans", "k-means++", "random", "random_from_data"}
+        How each start finds its means.
+    weights_init, means_init, precisions_init : arrays, optional
+        Starting values, shaped like the attributes. With `means_init` there is only one start.
+    prior_rows : float
+        The weight v, in rows, of a prior that pulls each covariance to `prior_covariance`. 0 means none.
+    prior_covariance : array of shape (d, d) if covariances are full or tied, else (d,), optional
+        By default it is diagonal, and as narrow as the mixture's typical component.
+    random_state : int, Generator, RandomState or None
+    warm_start : bool
+        Whether `fit` goes on from the last fit.
+    verbose : bool or int
+        Whether to show a progress bar.
+    verbose_interval : int
+        The iterations between its updates.
 
-    After `fit`: `weights_`, `means_`, `covariances_`, `precisions_`, `rotation_`, `n_components_`,
-    `converged_`, `n_iter_`, `lower_bound_`, and `lower_bounds_` (the objective at each iteration).
+    Attributes
+    ----------
+    weights_ : array of shape (k,)
+    means_ : array of shape (k, d)
+    covariances_, precisions_, precisions_cholesky_ : arrays
+        Of shape (k, d, d) if full, (d, d) if tied, (k,) if spherical, and otherwise (k, d). Setting one of
+        them, `weights_` and `means_` builds a model from given parameters.
+    rotation_ : array of shape (d, d)
+        Its columns are the axes of `covariances_`. It is the identity unless the type is "orthogonal".
+    n_components_ : int
+        Less than `n_components`, after a warning, if the rows could not support so many.
+    converged_ : bool
+    n_iter_ : int
+        The iterations of the last run, on all rows.
+    lower_bounds_, lower_bound_ : array, float
+        The objective in each of those iterations, and in the last. See `mixlib.density.em`.
+
+    Examples
+    --------
+    >>> X = [[0.0, 0.1], [0.2, 0.0], [0.1, 0.3], [5.0, 5.2], [5.1, 4.9], [4.9, np.nan]]
+    >>> model = GaussianMixture(2, "diag", random_state=0).fit(X)
+    >>> np.sort(model.weights_).round(2)
+    array([0.5, 0.5])
+    >>> model.impute([[5.0, np.nan]]).round(2)
+    array([[5.  , 5.05]])
     """
 
     def __init__(
@@ -53,14 +126,19 @@ class GaussianMixture(MixtureDensity):
         covariance_type: str = "full",
         *,
         max_iter: int = 1000,
-        tol: float = 1e-4,
+        tol: Any = "auto",
         reg_covar: Any = "auto",
         n_init: int = 6,
+        init_params: str = "kmeans",
         weights_init: Any = None,
         means_init: Any = None,
         precisions_init: Any = None,
+        prior_rows: float = 0.0,
+        prior_covariance: Any = None,
         random_state: Any = None,
-        verbose: bool = False,
+        warm_start: bool = False,
+        verbose: bool | int = False,
+        verbose_interval: int = 10,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -68,120 +146,139 @@ class GaussianMixture(MixtureDensity):
         self.tol = tol
         self.reg_covar = reg_covar
         self.n_init = n_init
+        self.init_params = init_params
         self.weights_init = weights_init
         self.means_init = means_init
         self.precisions_init = precisions_init
+        self.prior_rows = prior_rows
+        self.prior_covariance = prior_covariance
         self.random_state = random_state
+        self.warm_start = warm_start
         self.verbose = verbose
+        self.verbose_interval = verbose_interval
 
+    @classmethod
+    def from_mixture(cls, mixture: Mixture) -> Self:
+        """A fitted model round a full or diagonal `Mixture`."""
+        model = cls(len(mixture.weights), "full" if mixture.full else "diag")
+        model.mixture_, model.n_features_in_ = mixture, len(mixture.centre)
+        return model
+
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        return self.fit_within(X, None, sample_weight=sample_weight)
-
-    def _fit(self, X: Array, step: Array, sample_weight: Any = None) -> Mixture:
+        """Fit the rows of X, each counting by its `sample_weight`. Missing cells are NaN. `y` is unused."""
+        X = check_rows(self, X, reset=True)
+        if sample_weight is None:
+            return self.fit_prepared(X, measure(X))
         weights = check_weights(sample_weight, len(X))
-        if sample_weight is not None and not weights.all():
-            X, weights = X[weights > 0], weights[weights > 0]
-            step = columns.resolution(X)
-        n, d = X.shape
-        k, max_iter = check_count(self.n_components, "n_components"), check_count(self.max_iter, "max_iter")
-        tol = check_amount(self.tol, "tol")
-        check_choice(self.covariance_type, "covariance_type", ("full", "diag", "orthogonal"))
+        counts = weights > np.finfo(float).eps * weights.max()  # the others would vanish from every sum
+        X, weights = X[counts], weights[counts]
+        return self.fit_prepared(X, measure(by_weight(X, weights)), weights=weights / weights.mean())
+
+    def _fit(self, X: Array, step: Array, weights: Array | None = None) -> Mixture:
+        (n, d), weights = X.shape, np.ones(len(X)) if weights is None else weights
+        k = check_count(self.n_components, "n_components")
+        max_iter = check_count(self.max_iter, "max_iter", least=0)
+        check_choice(self.init_params, "init_params", starts.METHODS)
         if n < k:
             raise ValueError(f"X has {n} rows (n_samples = {n}), too few for {k} components.")
-        shape = k, d if self.covariance_type == "full" else 1, d
-        squares = 0 if self.covariance_type == "diag" else d * d
-        require_memory(48 * (k * shape[1] * d + squares) + 8 * max_iter, f"{k:,} components of {d:,} columns")
+        squares = k * is_full(self.covariance_type) + (self.covariance_type == "orthogonal")
+        require_memory(
+            DOUBLE * (COPIES * d * (k + d * squares) + max_iter), f"{k:,} components of {d:,} columns"
+        )
 
-        centre, spread = columns.centre_and_spread(X)
-        transform = principal_axes(X, weights).T.copy() if self.covariance_type == "orthogonal" else IDENTITY
-        blur = self._blur(step, transform)
-        rows = Rows(X, weights, centre, transform)
-        spread = np.full(d, max(spread.max(), step.max())) if transform.size else np.maximum(spread, step)
-        given = self._given(shape, centre, transform)
+        bar = (
+            Progress(desc="EM", unit=" iterations", miniters=self.verbose_interval) if self.verbose else None
+        )
+        with nullcontext() if bar is None else bar:
+            try:
+                climb = self._climb(X, weights, int if bar is None else bar.update)
+            except em.Collapse as error:
+                distances = abs(X - self.preparation_.centre) / self.preparation_.spread
+                farthest = X.flat[np.nanargmax(distances)]
+                advice = f"The farthest value is {farthest:g}: if that marks a missing cell, make it NaN."
+                raise ValueError(f"{error} {advice}") from None
 
-        bar = tqdm(desc="EM", unit=" iterations") if self.verbose else None
-        progress = int if bar is None else bar.update
-        if k == 1 or given[1] is not None:
-            start = given
-            if any(part is None for part in given):
-                means = np.zeros((1, d)) if given[1] is None else given[1]
-                start = _fill(given, em.split(rows, means, _along_columns(spread, shape[1]), blur))
-            best = em.run(rows, start, blur, max_iter if k > 1 else 1, tol, progress)
+        self.lower_bounds_, self.n_iter_ = climb.trace, len(climb.trace)
+        self.lower_bound_ = float(climb.trace[-1]) if self.n_iter_ else -np.inf
+        self.converged_ = climb.converged
+        if max_iter and not self.converged_:
+            message = f"EM did not converge in max_iter={max_iter} iterations. Raise max_iter or tol."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        if (found := len(climb.mixture.weights)) < k:
+            message = f"These rows support only {found} of the {k} components that were asked for."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return climb.mixture
+
+    def _climb(self, X: Array, weights: Array, progress: Callable[[int], object]) -> em.Climb:
+        """Find a start, and run EM from it on all rows."""
+        earlier, patience = em.NO_TRACE, em.PATIENCE
+        if self.warm_start and "mixture_" in vars(self):
+            last, earlier = self.mixture_, vars(self).get("_history", earlier)
+            check_array(last.means, "Under warm_start, the last means_", (len(last.means), X.shape[1]))
+            rows, start = PackedRows(X, weights, last.centre, last.transform), last.parts
         else:
-            rng = np.random.default_rng(self.random_state)
-            some = rng.choice(n, START_ROWS, replace=False) if n > START_ROWS > 10 * k else slice(None)
-            points, counts = holdout.distinct_rows(X[some], weights[some])
-            trial = Rows(points, counts, centre, transform)
-            starts = self._starts(trial, points, counts, _along_columns(spread, shape[1]), blur, rng)
-            runs = (em.run(trial, _fill(given, start), blur, max_iter, tol, progress) for start in starts)
-            best = em.best(runs)
-            if not isinstance(some, slice):
-                found = best.mixture
-                best = em.run(
-                    rows, (found.weights, found.means, found.covariances), blur, max_iter, tol, progress
-                )
-        if bar is not None:
-            bar.close()
-
-        self.lower_bounds_, self.lower_bound_ = best.trace, float(best.trace[-1])
-        self.n_iter_, self.converged_ = len(best.trace), best.converged or k == 1
-        if not self.converged_:
-            message = f"EM had not converged after max_iter={max_iter} iterations. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=5)
-        return best.mixture
-
-    def _blur(self, step: Array, transform: Array) -> Array:
-        blur = check_per_column(self.reg_covar, "reg_covar", len(step), "auto", zero=True)
-        blur = columns.rounding_variance(step) if blur is None else blur
-        return transform**2 @ blur if transform.size else blur
-
-    def _starts(
-        self, rows: Rows, points: Array, counts: Array, metric: Array, blur: Array, rng: np.random.Generator
-    ) -> Iterator[em.Parts]:
-        """Starts from k-means. Every other one whitens the rows, to tell thin, parallel clusters apart."""
-        k = self.n_components
-        if len(points) < k:
-            raise ValueError(f"X has {len(points)} distinct rows, too few for {k} components.")
-        points = to_components(points, rows.centre, rows.transform)
-        floor = np.maximum(blur, 1e-30 / metric.max(axis=0) ** 2)
-        weight, _, covariance = em.split(rows, 0 * points[:1], metric, floor)
-        metrics = metric, factorise(weight, covariance, floor)[1][0]
-        for i in range(check_count(self.n_init, "n_init")):
-            yield em.split(
-                rows, em.seeds(points, counts, k, metrics[i % 2], rng), metrics[i % 2], blur, rounds=8
+            transform = (
+                principal_axes(X, weights).T.copy() if self.covariance_type == "orthogonal" else IDENTITY
             )
+            rows = PackedRows(X, weights, self.preparation_.centre, transform)
+            start, converged_on_sample = self._start(X, weights, rows, progress)
+            patience = 1 if converged_on_sample else patience
 
-    def _given(self, shape: tuple[int, int, int], centre: Array, transform: Array) -> tuple[Any, Any, Any]:
-        """The user's starting weights, means and covariances in EM's terms, or None for each not given."""
-        k, _, d = shape
-        full = self.covariance_type == "full"
-        weights = _checked(self.weights_init, "weights_init", (k,))
-        means = _checked(self.means_init, "means_init", (k, d))
-        precisions = _checked(self.precisions_init, "precisions_init", shape if full else (k, d))
-        if weights is not None and (weights.min() < 0 or abs(weights.sum() - 1) > 1e-6):
-            raise ValueError("weights_init must not be negative, and must sum to 1.")
-        if means is not None:
-            means = to_components(means, centre, transform)
-        if precisions is None:
-            return weights, means, None
-        offsets, factors = factorise(np.ones(k), precisions.reshape(shape), np.zeros(d))
-        if not np.isfinite(offsets).all():
-            raise ValueError("precisions_init must be positive definite.")
-        return weights, means, inverses(factors) if full else factors**2
+        how = self._m_step(rows.transform)
+        if self.n_components == 1 and not rows.incomplete:  # one iteration is exact
+            return em.run(rows, start, how, min(self.max_iter, 1), 0.0)._replace(converged=True)
+        tol = starts.tolerance(start[2], rows.weight) if self.tol == "auto" else check_amount(self.tol, "tol")
+        climb = em.run(rows, start, how, self.max_iter, tol, patience, earlier, progress)
+        self._history = np.append(earlier, climb.trace)[-2 * em.PATIENCE :]
+        return climb
 
+    def _start(
+        self, X: Array, weights: Array, rows: PackedRows, progress: Callable[[int], object]
+    ) -> tuple[Parts, bool]:
+        """What was given of the start, completed by a search, and whether that has converged on a sample."""
+        k, d, full = self.n_components, X.shape[1], is_full(self.covariance_type)
+        given: list[Any] = [self.weights_init, self.means_init, self.precisions_init]
+        if self.weights_init is not None:
+            given[0] = check_mixing_weights(self.weights_init, "weights_init", k)
+        if self.means_init is not None:
+            given[1] = to_components(
+                check_array(self.means_init, "means_init", (k, d)), rows.centre, rows.transform
+            )
+        if self.precisions_init is not None:
+            factors = check_matrices(self.precisions_init, "precisions_init", self.covariance_type, k, d)[1]
+            given[2] = inverses(factors) if full else factors**2
+        if all(part is not None for part in given):
+            return (given[0], given[1], given[2]), False
 
-def _along_columns(spread: Array, r: int) -> Array:
-    return np.diag(1 / spread) if r > 1 else 1 / spread[None]
+        how, on_sample = self._m_step(rows.transform, searching=True), False
+        if k == 1 or self.means_init is not None:
+            metric = as_covariance(1 / self.preparation_.spread, full)
+            found = em.assign(rows, np.zeros((1, d)) if given[1] is None else given[1], metric, how)
+        else:
+            rng, n_init = np.random.default_rng(self.random_state), check_count(self.n_init, "n_init")
+            search = starts.StartSearch(
+                k, full, self.preparation_, rows.transform, how, self.max_iter, rng, progress
+            )
+            found, on_sample = search.best(X, weights, self.init_params, n_init)
+        start = [own if part is None else part[: len(own)] for part, own in zip(given, found, strict=True)]
+        return (start[0], start[1], start[2]), on_sample
 
-
-def _fill(given: tuple[Any, ...], found: tuple[Array, ...]) -> Any:
-    return tuple(other if part is None else part for part, other in zip(given, found, strict=True))
-
-
-def _checked(value: Any, name: str, shape: tuple[int, ...]) -> Array | None:
-    if value is None:
-        return None
-    array = np.array(value, dtype=np.float64, order="C")
-    if array.shape != shape or not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite and of shape {shape}; its shape is {array.shape}.")
-    return array
+    def _m_step(self, transform: Array, searching: bool = False) -> em.MStep:
+        """How covariances are estimated: in the last run as was asked, and more warily in the search."""
+        columns, kind = self.preparation_, self.covariance_type
+        d, prior_rows = len(columns.step), check_amount(self.prior_rows, "prior_rows")
+        blur = check_per_column(self.reg_covar, "reg_covar", d, "auto", zero=True)
+        if blur is None:
+            blur = np.minimum(columns.blur, MOST_BLUR * columns.spread**2)
+        if searching:
+            blur, prior_rows = np.maximum(blur, columns.blur), prior_rows or starts.PRIOR_ROWS
+        if transform.size:
+            blur = transform**2 @ blur
+        spherical = ~columns.empty if kind == "spherical" else em.NO_COLUMNS
+        if spherical.any():
+            blur = np.full(d, blur[spherical].mean())
+        P = em.TYPICAL
+        if self.prior_covariance is not None:
+            P = check_array(self.prior_covariance, "prior_covariance", (d, d) if is_full(kind) else (d,))
+        return em.MStep(blur, prior_rows, np.atleast_2d(P), kind == "tied", spherical)

@@ -24,6 +24,11 @@ from mixlib.jit import Array, inlined, inner_kernel, kernel
 from mixlib.simd import LANES, exp, larger, load, log, repeat, store, total
 
 BLOCK = 256 // LANES  # strips
+CACHE_LINE = 8  # numbers
+TILE = 4  # rows of a matrix whose sums stay in registers
+CACHED_COLUMNS = 8  # of a block, which stay in the first cache while every component visits them
+CACHED_COMPONENTS = 64  # whose responsibilities for a block fit in the cache
+LOWEST = -1e300  # stands for log(0), and can still be subtracted from itself
 
 
 @kernel
@@ -32,8 +37,8 @@ def new_strips(n: int, d: int) -> Array:
 
     From Python, call `py_func`: NumPy asks the system for huge pages, which halves a large fit's set-up.
     """
-    memory = np.empty(n * d * LANES + 8)
-    start = -np.int64(memory.ctypes.data) // 8 % 8
+    memory = np.empty(n * d * LANES + CACHE_LINE)
+    start = -np.int64(memory.ctypes.data) // memory.itemsize % CACHE_LINE
     return memory[start : start + n * d * LANES].reshape(n, d, LANES)
 
 
@@ -56,7 +61,7 @@ def _four_rows(matrix: Array, a: int, strip: Array, centre: Array, columns: int)
 def multiply(matrix: Array, strip: Array, centre: Array, out: Array) -> None:
     """out = matrix @ (strip - centre)."""
     d = len(centre)
-    for a in range(0, d, 4):
+    for a in range(0, d, TILE):
         rows = _four_rows(matrix, a, strip, centre, d)
         store(out, (a, 0), rows[0])
         store(out, (min(a + 1, d - 1), 0), rows[1])
@@ -112,8 +117,8 @@ def log_joint(Z: Array, offsets: Array, means: Array, factors: Array, out: Array
         for k in range(len(means)):
             distance = repeat(0.0)
             if factors.shape[1] > 1:
-                for a in range(0, d, 4):
-                    z = _four_rows(factors[k], a, Z[s], means[k], min(a + 4, d))  # a factor is triangular
+                for a in range(0, d, TILE):
+                    z = _four_rows(factors[k], a, Z[s], means[k], min(a + TILE, d))  # it is triangular
                     distance += z[0] * z[0]
                     if a + 1 < d:
                         distance += z[1] * z[1]
@@ -133,7 +138,7 @@ def normalise(joint: Array, weights: Array, log_density: Array) -> float:
     """Turn `log_joint`'s output into weighted responsibilities. Returns the weighted log-likelihood."""
     weighted_sum = repeat(0.0)
     for s in range(len(weights)):
-        top, mass = repeat(-1e300), repeat(0.0)
+        top, mass = repeat(LOWEST), repeat(0.0)
         for k in range(joint.shape[1]):
             top = larger(load(joint, (s, k, 0)), top)
         for k in range(joint.shape[1]):
@@ -153,13 +158,13 @@ def normalise(joint: Array, weights: Array, log_density: Array) -> float:
 @inner_kernel
 def accumulate(Z: Array, shares: Array, means: Array, scratch: Array, moments: Array) -> None:
     """Add the strips Z to `moments`, each row counting by its share. `scratch` is as large as Z."""
-    d, full = Z.shape[1], moments.shape[1] > 3
+    d, full = Z.shape[1], len(moments[0, 2:]) > 1
     for k in range(len(means)):
         mass = repeat(0.0)
         for s in range(len(Z)):
             mass += load(shares, (s, k, 0))
         moments[k, 0, 0] += total(mass)
-    width = d if full else 8  # columns that stay in the first cache while every component visits them
+    width = d if full else CACHED_COLUMNS
     for start in range(0, d, width):
         for k in range(len(means)):
             for i in range(start, min(start + width, d), 2):
@@ -240,10 +245,13 @@ def evaluate(
     factors: Array,
     log_density: Array,
     responsibilities: Array,
-) -> None:
-    """Fill in each row's log-density, and as many of its responsibilities as that array has columns."""
-    k, d = means.shape
-    strips = BLOCK if k <= 64 else 1  # Parzen has a component for each row
+) -> int:
+    """Fill in each row's log-density, and as many of its responsibilities as that array has columns.
+
+    Rows with missing cells get NaN. Returns how many they are.
+    """
+    (k, d), incomplete = means.shape, 0
+    strips = BLOCK if k <= CACHED_COMPONENTS else 1  # Parzen has a component for each row
     Z, shares = new_strips(strips, d), new_strips(strips, k)
     ones, values = np.ones((strips, LANES)), np.empty((strips, LANES))
     for start in range(0, len(X), strips * LANES):
@@ -254,5 +262,7 @@ def evaluate(
         normalise(shares, ones[:used], values)
         for i in range(len(rows)):
             log_density[start + i] = values[i // LANES, i % LANES]
+            incomplete += np.isnan(log_density[start + i])
             for c in range(responsibilities.shape[1]):
                 responsibilities[start + i, c] = shares[i // LANES, c, i % LANES]
+    return incomplete

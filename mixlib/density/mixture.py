@@ -1,25 +1,40 @@
-"""A Gaussian mixture as plain arrays, and rows packed for the kernels.
+"""A Gaussian mixture as plain arrays.
 
-    p(x) = |det A| sum_k w_k N(A (x - c); m_k, S_k)
+    p(x) = |det A| sum_k w_k N(A (x - c); mu_k, Sigma_k)
 
-The centre c keeps the arithmetic near the origin. The transform A is the identity for a full or
-diagonal mixture, and the transposed eigenvectors Q of Chen et al.'s eq. 1 for an orthogonal one.
+The centre c keeps the arithmetic near the origin. With A = Q' and diagonal Sigma_k, this is Chen et al.'s
+orthogonal mixture of a class C_i, where the columns of Q are the eigenvectors of that class's scatter:
+
+    p(x | C_i) = sum_k w_k O_k(Q' x)                                                             (eq. 1)
+    Sigma_k = diag(sigma_k1, ..., sigma_kD)                                                      (eq. 2)
+    O_k(Q' x) = (2 pi)^(-D/2) |Sigma_k|^(-1/2) exp(-(Q' x - mu_k)' Sigma_k^-1 (Q' x - mu_k) / 2)  (eq. 3)
+
+With A = I and full Sigma_k, it is the mixture of Jrad et al.'s section 3, in their symbols:
+
+    P_T(x | w) = sum_t pi_t phi(x | w; theta_t),    theta_t = {m_t, S_t}
+    phi(x | w; theta_t) = (2 pi)^(-d/2) |S_t|^(-1/2) exp(-(x - m_t)' S_t^-1 (x - m_t) / 2)
+
+`factorise` computes the factor before the exponential, `kernels.log_joint` the exponent, and
+`kernels.normalise` the sum over the components. `Mixture.evaluate` puts them together.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from mixlib.checks import require_memory
-from mixlib.density import kernels
-from mixlib.jit import Array, in_pieces, inner_kernel, kernel, run_in_pieces
-from mixlib.simd import LANES
+from mixlib.checks import DOUBLE, require_memory
+from mixlib.density import incomplete, kernels
+from mixlib.jit import Array, in_pieces, inner_kernel, kernel
 
 IDENTITY = np.empty((0, 0))
-LARGE = 2**26  # bytes
-UNPACKED_SWEEPS = 16
+COLUMN_COST, EXP_COST = 4, 25  # in multiply-adds, to judge what is worth a thread
+ROUNDING = 1e-13  # of a variance: what elimination can leave of it by rounding alone
+INDEFINITE = -1e-8  # of a variance: a pivot below this is no rounding
+HUGE = 1e100  # a product within this of 1 can take one more factor
+
+Parts = tuple[Array, Array, Array]  # a mixture's weights, means and covariances
 
 
 @inner_kernel
@@ -33,8 +48,8 @@ def factorise_into(weights: Array, covariances: Array, blur: Array, offsets: Arr
         offset, product = -d * math.log(2 * math.pi) / 2, weights[c]
         for j in range(d):
             row = min(j, r - 1)
-            pivot, noise = factors[c, row, j], 1e-13 * covariances[c, row, j]
-            pivot = max(pivot, blur[j], noise if pivot > -1e5 * noise else 0.0)
+            pivot, variance = factors[c, row, j], covariances[c, row, j]
+            pivot = max(pivot, blur[j], ROUNDING * variance if pivot > INDEFINITE * variance else 0.0)
             factors[c, row, j] = 1.0
             if r > 1:  # Gaussian elimination in place leaves the inverse factor below the diagonal
                 for i in range(j + 1, d):
@@ -45,7 +60,7 @@ def factorise_into(weights: Array, covariances: Array, blur: Array, offsets: Arr
                 for m in range(j + 1, d):
                     factors[c, j, m] = 0.0
             scale = 1 / math.sqrt(pivot)
-            if not 1e-100 < product < 1e100:  # one log serves many columns
+            if not 1 / HUGE < product < HUGE:  # one log serves many columns
                 offset, product = offset + math.log(product), 1.0
             product *= scale
             for m in range(0 if r > 1 else j, j + 1):
@@ -86,6 +101,8 @@ def inverses(factors: Array) -> Array:
 
 @dataclass(frozen=True)
 class Mixture:
+    """The parameters of p(x), as this module writes it. Every density in mixlib fits one."""
+
     weights: Array  # (k,)
     means: Array  # (k, d), after centring and transforming
     covariances: Array  # (k, 1, d) if diagonal, (k, d, d) if full
@@ -94,10 +111,17 @@ class Mixture:
     floor: Array | float = 0.0  # the least variance, which discriminative training respects too
 
     @property
+    def parts(self) -> Parts:
+        return self.weights, self.means, self.covariances
+
+    @property
+    def full(self) -> bool:
+        return self.covariances.shape[1] > 1
+
+    @property
     def variances(self) -> Array:
         """The diagonals (k, d)."""
-        full = self.covariances.shape[1] > 1
-        return self.covariances.diagonal(axis1=1, axis2=2) if full else self.covariances[:, 0]
+        return self.covariances.diagonal(axis1=1, axis2=2) if self.full else self.covariances[:, 0]
 
     @cached_property
     def terms(self) -> tuple[Array, ...]:
@@ -115,8 +139,19 @@ class Mixture:
         vars(self).update({name: np.array(value) for name, value in state.items()})
 
     def evaluate(self, X: Array, responsibilities: bool = False) -> tuple[Array, Array]:
-        """The log-density (n,) of each row, and its responsibilities (n, k) if they are asked for."""
+        """The log-density (n,) of the cells that each row has, and its responsibilities (n, k) if asked."""
         return evaluate(X, self.terms, responsibilities)
+
+    def impute(self, X: Array) -> Array:
+        """X with each missing cell at its mean given the rest of its row."""
+        gaps, completed = np.isnan(X).any(axis=1), X.copy()
+        completed[gaps] = incomplete.sweep(X[gaps], np.zeros(len(X)), self.terms)[2]
+        return np.where(np.isnan(X), completed, X)
+
+    def with_noise(self, variances: Array) -> "Mixture":
+        """The mixture of x plus independent noise of these variances (d,)."""
+        variances = self.transform**2 @ variances if self.transform.size else variances
+        return replace(self, covariances=self.covariances + as_covariance(variances, self.full))
 
     def from_data(self, points: Array) -> Array:
         return to_components(points, self.centre, self.transform)
@@ -126,15 +161,20 @@ class Mixture:
         return self.centre + (np.linalg.solve(self.transform, points.T).T if self.transform.size else points)
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        require_memory(24 * n * len(self.centre), f"A sample of {n:,} rows")
+        require_memory(3 * DOUBLE * n * len(self.centre), f"A sample of {n:,} rows")
         labels = rng.choice(len(self.weights), size=n, p=self.weights)
         noise = rng.standard_normal((n, len(self.centre)))
-        if self.covariances.shape[1] == 1:
+        if not self.full:
             noise *= np.sqrt(self.covariances[labels, 0])
         else:
             for k, factor in enumerate(self.terms[-1]):
                 noise[labels == k] = np.linalg.solve(factor, noise[labels == k].T).T
         return self.to_data(self.means[labels] + noise), labels
+
+
+def as_covariance(diagonal: Array, full: bool) -> Array:
+    """A diagonal matrix, laid out (r, d) as a full or a diagonal covariance is."""
+    return np.diag(diagonal) if full else diagonal[None]
 
 
 def to_components(points: Array, centre: Array, transform: Array) -> Array:
@@ -145,64 +185,21 @@ def to_components(points: Array, centre: Array, transform: Array) -> Array:
 def row_cost(covariances: Array) -> int:
     """Multiply-adds for one row's E-step and sums, roughly."""
     k, r, d = covariances.shape
-    return k * (d * (r + 4) + 25)
+    return k * (d * (r + COLUMN_COST) + EXP_COST)
 
 
 def evaluate(X: Array, terms: tuple[Array, ...], responsibilities: bool = False) -> tuple[Array, Array]:
-    """`kernels.evaluate` on all threads."""
+    """`Mixture.evaluate`, for the mixture with these `Mixture.terms`, on all threads."""
     _, transform, offsets, _, factors = terms
     n, k = len(X), len(offsets) if responsibilities else 0
-    require_memory(8 * n * k, "The responsibilities of these rows")
+    require_memory(DOUBLE * n * k, "The responsibilities of these rows")
     log_density, shares = np.empty(n), np.empty((n, k))
-    run_in_pieces(
+    unanswered = in_pieces(
         lambda a, b: kernels.evaluate(X[a:b], *terms, log_density[a:b], shares[a:b]),
         n,
         n * (row_cost(factors) + transform.size),
     )
+    if sum(unanswered):
+        gaps = np.isnan(log_density)
+        log_density[gaps], shares[gaps], *_ = incomplete.sweep(X[gaps], np.zeros(n), terms, responsibilities)
     return log_density, shares
-
-
-class Rows:
-    """Weighted rows, packed once for many sweeps.
-
-    Fresh memory for a LARGE copy can cost as much as UNPACKED_SWEEPS sweeps lose without one. So that copy
-    waits until they have run, and a short fit makes none.
-    """
-
-    def __init__(self, X: Array, weights: Array, centre: Array, transform: Array = IDENTITY) -> None:
-        self.X, self.centre, self.transform, self.weight = X, centre, transform, float(weights.sum())
-        self.weights = np.zeros((-(-len(X) // LANES), LANES))
-        self.weights.ravel()[: len(X)] = weights
-        self.wait = UNPACKED_SWEEPS if X.nbytes > LARGE and not transform.size else 0
-
-    @cached_property
-    def strips(self) -> Array:
-        X, centre, transform = self.X, self.centre, self.transform
-        strips = kernels.new_strips.py_func(len(self.weights), X.shape[1])
-        run_in_pieces(
-            lambda a, b: kernels.pack(X[a * LANES : b * LANES], centre, transform, strips[a:b]),
-            len(strips),
-            len(X) * (20 * X.shape[1] + transform.size),
-        )
-        return strips
-
-    def cost(self, covariances: Array) -> int:
-        return self.weights.size * row_cost(covariances)
-
-    def sweep(self, offsets: Array, means: Array, factors: Array) -> tuple[float, Array]:
-        """`kernels.sweep` on all threads, its pieces added in a fixed order."""
-        self.wait -= 1
-        strips = self.strips if self.wait < 0 else None
-
-        def piece(a: int, b: int) -> tuple[float, Array]:
-            terms = self.weights[a:b], offsets, means, factors
-            if strips is None:
-                return kernels.sweep_unpacked(self.X[a * LANES : b * LANES], self.centre, *terms)
-            return kernels.sweep(strips[a:b], *terms)
-
-        pieces = in_pieces(piece, len(self.weights), self.cost(factors))
-        log_likelihood, moments = next(pieces)
-        for more in pieces:
-            log_likelihood += more[0]
-            moments += more[1]
-        return log_likelihood, moments

@@ -1,21 +1,31 @@
-"""Parzen's (1962) estimator: a Gaussian window on every row, its width chosen by cross-validation."""
+"""Parzen's (1962) estimator: a Gaussian window of width h on each of the n rows x_p.
+
+    P(x | w) = (1 / n) sum_p N(x; x_p, h^2 I)
+
+As in Jrad et al.'s section 4, h maximises the log-likelihood of held-out rows.
+"""
 
 import math
 from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
+from sklearn.impute import KNNImputer
 
-from mixlib.checks import check_count, check_per_column
-from mixlib.density import columns, holdout
+from mixlib.checks import check_count, check_per_column, has_missing
 from mixlib.density.base import Density
-from mixlib.density.kernels import log_joint, new_strips, normalise
-from mixlib.density.mixture import IDENTITY, Mixture, Rows
-from mixlib.density.redundancy import Redundancy
+from mixlib.density.kernels import LOWEST, log_joint, new_strips, normalise
+from mixlib.density.mixture import EXP_COST, IDENTITY, Mixture
+from mixlib.density.rows import PackedRows, merge_copies
+from mixlib.folds import deal, distinct_rows
 from mixlib.jit import Array, in_pieces, kernel
 from mixlib.simd import LANES, larger, load, store
 
 HELD_OUT_ROWS = 2000  # scoring more would make the search quadratic in rows, for no better bandwidth
+LOG_WIDTHS = np.arange(
+    -8.0, 2.0
+)  # in spreads. All are scanned, since each scale of structure can have a peak
+PRECISION = 2e-3  # of the log of the width
 
 
 @kernel
@@ -34,17 +44,40 @@ def _held_out_likelihood(
         log_joint(Z[s : s + 1], log_weights, X, factors, joint)
         for k in range(n):
             gap = load(own_folds, (s, 0)) - folds[k]
-            store(joint, (0, k, 0), load(joint, (0, k, 0)) - 1e300 * larger(1 - gap * gap, 0.0))
+            store(joint, (0, k, 0), load(joint, (0, k, 0)) + LOWEST * larger(1 - gap * gap, 0.0))
         log_likelihood += normalise(joint, weights[s : s + 1], log_density)
     return log_likelihood
 
 
 class Parzen(Density):
-    """`bandwidth` is the windows' standard deviation: a number, one for each column, or "cv".
+    """A Gaussian window on every row.
 
-    "cv" maximises the `cv`-fold held-out likelihood. The widths then follow each column's spread, or
-    with `isotropic` are one h as in Jrad et al., and are never narrower than a column's rounding.
-    After `fit`, `widths_` holds them, and `bandwidth_` is their geometric mean.
+    A training row's missing cells are taken from the nearest row that has them, to place its window.
+
+    Parameters
+    ----------
+    bandwidth : float, array of shape (d,) or "cv"
+        The windows' standard deviation. "cv" maximises the held-out likelihood. The widths then follow each
+        column's spread, and are never narrower than its rounding.
+    isotropic : bool
+        Whether "cv" finds one width for all columns, as in Jrad et al. That depends on their units.
+    cv : int
+        The number of folds.
+    random_state : int, Generator, RandomState or None
+
+    Attributes
+    ----------
+    widths_ : array of shape (d,)
+    bandwidth_ : float
+        Their geometric mean.
+    fill_values_ : dict
+        The values, such as -999, that are taken for missing cells, by the position of their column.
+
+    Examples
+    --------
+    >>> model = Parzen(bandwidth=1.0).fit([[0.0], [2.0]])
+    >>> np.exp(model.score_samples([[1.0]])).round(3)
+    array([0.242])
     """
 
     def __init__(
@@ -56,31 +89,35 @@ class Parzen(Density):
         self.random_state = random_state
 
     def _fit(self, X: Array, step: Array) -> Mixture:
-        points, weights = holdout.distinct_rows(X)
-        centre, spread = columns.centre_and_spread(points)
-        points = points - centre
-        kept = np.ones(len(step), bool)
+        columns = self.preparation_
+        kept, spread, blur = columns.kept, columns.spread, columns.blur
+        points, weights = merge_copies(X - columns.centre, distinct_rows(X)[1])
+        if has_missing(points):
+            points = KNNImputer(n_neighbors=1).fit_transform(points / spread) * spread
         widths = check_per_column(self.bandwidth, "bandwidth", len(step), "cv")
         if widths is None:
-            kept, blur = Redundancy(X).kept, columns.rounding_variance(step)
             if self.isotropic:
-                spread = np.where(spread > 0, spread[kept].mean(), 0)
+                spread = np.full(len(step), spread[kept].mean())
             scale = self._search(np.ascontiguousarray(points[:, kept]), weights, spread[kept], blur[kept])
             widths = np.sqrt((scale * spread) ** 2 + blur)
-        self.widths_, first = widths, widths[kept][0]
-        self.bandwidth_ = float(first * np.exp(np.log(widths[kept] / first).mean()))
+        self.widths_ = widths
+        self.bandwidth_ = float(widths[0] * np.exp(np.log(widths[kept] / widths[0]).mean()))  # exact if equal
+        variances = np.tile(widths**2, (len(points), 1, 1))
         return Mixture(
-            weights / weights.sum(), points, np.tile(self.widths_**2, (len(points), 1, 1)), centre, IDENTITY
+            weights / weights.sum(), np.ascontiguousarray(points), variances, columns.centre, IDENTITY
         )
 
     def _search(self, X: Array, weights: Array, spread: Array, blur: Array) -> float:
         """The best width, in units of `spread`."""
-        folds = holdout.folds(X, check_count(self.cv, "cv", 2), np.random.default_rng(self.random_state))
-        test = np.flatnonzero(folds >= 0)[:: -(-len(X) // HELD_OUT_ROWS)]
-        rows, windows = Rows(X[test], weights[test], np.zeros(len(blur))), (X, np.log(weights), 1.0 * folds)
+        if len(X) == 1:
+            return 1.0
+        rng = np.random.default_rng(self.random_state)
+        folds = deal(np.arange(len(X)), check_count(self.cv, "cv", least=2), rng).astype(float)
+        test = np.arange(0, len(X), math.ceil(len(X) / HELD_OUT_ROWS))
+        rows, windows = PackedRows(X[test], weights[test], np.zeros(len(blur))), (X, np.log(weights), folds)
         own_folds = np.zeros_like(rows.weights)
         own_folds.ravel()[: len(test)] = folds[test]
-        strips, cost = rows.strips, len(test) * len(X) * (2 * len(blur) + 25)
+        strips, cost = rows.strips, len(test) * len(X) * (2 * len(blur) + EXP_COST)
 
         def loss(log_scale: float) -> float:
             variances = (math.exp(log_scale) * spread) ** 2 + blur
@@ -93,6 +130,5 @@ class Parzen(Density):
 
             return -float(rows.weight * peak + sum(in_pieces(piece, len(own_folds), cost)))
 
-        # A coarse scan first: the likelihood can have a peak for each scale of structure.
-        best = min(np.arange(-8.0, 2.0), key=loss)
-        return math.exp(minimize_scalar(loss, bounds=(best - 1, best + 1), options={"xatol": 2e-3}).x)
+        best = min(LOG_WIDTHS, key=loss)
+        return math.exp(minimize_scalar(loss, bounds=(best - 1, best + 1), options={"xatol": PRECISION}).x)

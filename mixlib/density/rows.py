@@ -1,0 +1,80 @@
+"""A table's rows, laid out once for the many sweeps of a fit."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from mixlib.checks import has_missing
+from mixlib.density import incomplete, kernels
+from mixlib.density.mixture import IDENTITY, row_cost
+from mixlib.jit import Array, in_pieces, run_in_pieces
+from mixlib.simd import LANES
+
+LARGE = 2**26  # bytes
+UNPACKED_SWEEPS = 16  # measured: what they lose without a packed copy is what its fresh memory costs
+PACKING_COST = 20  # of a cell, in multiply-adds
+
+
+def merge_copies(X: Array, subjects: Array, weights: Array | None = None) -> tuple[Array, Array]:
+    """One row for each subject, and its weight. Those average 1, since a copy is no further evidence."""
+    totals = np.bincount(subjects, weights)
+    chosen = np.empty(len(totals), np.intp)
+    chosen[subjects] = np.arange(len(X))
+    return X[chosen], totals * (len(totals) / totals.sum())
+
+
+class PackedRows:
+    """Weighted rows. The complete ones, `X`, are packed for the kernels, and the others are kept apart.
+
+    The packed copy of a LARGE table waits until UNPACKED_SWEEPS sweeps have run, so a short fit makes none.
+    """
+
+    def __init__(self, X: Array, weights: Array, centre: Array, transform: Array = IDENTITY) -> None:
+        self.centre, self.transform, self.weight = centre, transform, float(weights.sum())
+        self.incomplete: tuple[Array, Array] | None = None
+        if has_missing(X):
+            gaps = np.isnan(X).any(axis=1)
+            self.incomplete = X[gaps], weights[gaps]
+            X, weights = X[~gaps], weights[~gaps]
+        self.X, self.weights = X, np.zeros((math.ceil(len(X) / LANES), LANES))
+        self.weights.ravel()[: len(X)] = weights
+        self.wait = UNPACKED_SWEEPS if X.nbytes > LARGE and not transform.size else 0
+
+    @cached_property
+    def strips(self) -> Array:
+        X, centre, transform = self.X, self.centre, self.transform
+        strips = kernels.new_strips.py_func(len(self.weights), X.shape[1])
+        run_in_pieces(
+            lambda a, b: kernels.pack(X[a * LANES : b * LANES], centre, transform, strips[a:b]),
+            len(strips),
+            len(X) * (PACKING_COST * X.shape[1] + transform.size),
+        )
+        return strips
+
+    def cost(self, covariances: Array) -> int:
+        return self.weights.size * row_cost(covariances)
+
+    def sweep(self, offsets: Array, means: Array, factors: Array) -> tuple[float, Array]:
+        """The weighted log-likelihood and the moments, on all threads. Pieces are added in a fixed order."""
+        self.wait -= 1
+        strips = self.strips if self.wait < 0 else None
+
+        def piece(a: int, b: int) -> tuple[float, Array]:
+            terms = self.weights[a:b], offsets, means, factors
+            if strips is None:
+                return kernels.sweep_unpacked(self.X[a * LANES : b * LANES], self.centre, *terms)
+            return kernels.sweep(strips[a:b], *terms)
+
+        pieces = in_pieces(piece, len(self.weights), self.cost(factors))
+        log_likelihood, moments = next(pieces)
+        for more in pieces:
+            log_likelihood += more[0]
+            moments += more[1]
+        if self.incomplete:
+            X, weights = self.incomplete
+            terms = self.centre, self.transform, offsets, means, factors
+            log_density, _, _, expected = incomplete.sweep(X, weights, terms)
+            log_likelihood += (weights * log_density).sum()
+            moments += expected
+        return log_likelihood, moments

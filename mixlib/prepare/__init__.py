@@ -1,0 +1,1 @@
+"""From a table to numbers. Each fit looks at its columns once, here, and passes down what it found."""
