@@ -17,6 +17,7 @@ from mixlib.checks import all_or_nothing, check_choice, check_count, check_label
 from mixlib.classify import MixtureClassifier
 from mixlib.decide import Problem, Rule, class_selective, solve
 from mixlib.decide.calibration import Labelled, answer, calibrate, require_subjects
+from mixlib.decide.problem import UNSEEN
 from mixlib.decide.recalibration import Recalibration
 from mixlib.decide.report import report
 from mixlib.estimator import Estimator
@@ -38,6 +39,7 @@ from mixlib.posteriors import (
 MAX_ERROR = 0.05  # what max_error="auto" means, unless a problem is given
 DRAWS = 20_000  # from the fitted densities: they put the plug-in rule's integrals within about 0.001
 FROZEN_PARTS = 5  # a frozen estimator needs no rows, so one part in five is enough to design the rules
+RARE = 0.1  # a training set of even 50 rows would hardly miss a label with a larger share
 LIMITS = "max_error", "max_indistinct", "max_class_error", "max_rejected", "error_cost", "reject_cost"
 
 
@@ -163,8 +165,10 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
             raise ValueError("X has no rows.")
         classes = np.sort(estimator.classes_) if frozen else check_labels(y, n_rows)[0]
         subjects = number_copies(X, n_rows) if groups is None else number_groups(groups, n_rows)
-        y, numbered = classes[label_indices(classes, y, n_rows)], np.array_equal(classes, range(len(classes)))
-        everything = Examples(X, y, subjects, groups is not None, numbered)
+        y = _known_or_rare(y, classes, n_rows) if frozen else classes[label_indices(classes, y, n_rows)]
+        everything = Examples(
+            X, y, subjects, groups is not None, np.array_equal(classes, range(len(classes)))
+        )
 
         # `design` rows fit the estimator and shape the rules. `test` rows judge them.
         design = test = everything
@@ -204,7 +208,8 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
 
     def _label(self, design: Examples, test: Examples, rng: np.random.Generator) -> None:
         """Get the posteriors of the labelled rows that will shape the rules, and of those that judge them."""
-        labels = self._indices(design.y)
+        labels = true = self._indices(design.y)
+        listed = true != UNSEEN
         if isinstance(self.estimator_, FrozenEstimator):
             posteriors, typicality = self._read(design.X)
         else:
@@ -216,7 +221,7 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
             # Nothing has judged the fit on all rows, and an unregularised one can be far worse than these.
             if chosen is None and test is design:
                 self.members_ = members
-        self.recalibration_ = soften = Recalibration.fit(posteriors, self._indices(design.y))
+        self.recalibration_ = soften = Recalibration.fit(posteriors[listed], true[listed])
         own_posteriors, own_typicality = self._read(design.X)
         self.far_below_ = np.minimum(far_thresholds(typicality), far_thresholds(own_typicality))
         coins = None if test is design else rng.random(max(design.subjects.max(), test.subjects.max()) + 1)
@@ -343,6 +348,13 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         posteriors, typicality = self._read(X)
         soften = self.recalibration_
         return soften(posteriors) if soften else posteriors, is_far(typicality, self.far_below_)
+
+
+def _known_or_rare(y: Any, classes: Array, n_rows: int) -> Array:
+    """Labels for a frozen estimator. It may have missed a rare one, but a common one must be a mistake."""
+    shares = pd.Series(np.ravel(y)).value_counts(normalize=True)
+    labels = pd.Index(classes).append(shares.index[shares < RARE]).unique().to_numpy()
+    return labels[label_indices(labels, y, n_rows)]
 
 
 def _keys(by_label: Any) -> Iterable[Any]:

@@ -22,7 +22,7 @@ from mixlib.folds import copies_as_subjects
 from mixlib.jit import Array, Progress
 
 PERCENTILE_ROWS = 100  # the fewest rows that have a first percentile
-FAR_MARGIN = 4  # in log-density: it puts the threshold of a Gaussian in the plane five deviations out
+FAR_MARGIN = 4  # in log-density: it puts the threshold of a Gaussian in the plane 4.7 deviations out
 DENSE_COLUMNS = 200  # a sparse table this narrow is compared cell by cell, and a wider one by a checksum
 
 
@@ -165,13 +165,14 @@ def number_copies(X: Any, n_rows: int) -> Array:
 def far_thresholds(typicality: Array) -> Array:
     """For each class, the typicality under which a row is far from it, on that class's own scale.
 
-    Of the rows that are nearest to the class, take the first percentile, less its gap to the median, less a
-    margin. A few wild rows don't move it. A class with few rows takes that of all rows, where it is lower.
+    Of the rows that are nearest to the class, take the first percentile, less its gap to the tenth. In an
+    exponential tail, one row in 1,000 lies under that, and a margin spares most of those. A few wild rows
+    don't move it. A class with few rows takes the threshold of all rows, where that is lower.
     """
 
     def threshold(values: Array) -> float:
-        low, median = np.quantile(values, [1 / PERCENTILE_ROWS, 0.5], method="higher")
-        return low - (median - low) - FAR_MARGIN
+        first, tenth = np.percentile(values, [1, 10], method="higher")
+        return first - (tenth - first) - FAR_MARGIN
 
     nearest, best = typicality.argmax(axis=1), typicality.max(axis=1)
     thresholds = np.full(typicality.shape[1], threshold(best))

@@ -162,7 +162,7 @@ def test_with_limits_is_a_fit_with_those_limits_and_leaves_the_original_alone():
 
 
 @pytest.mark.parametrize("kind", CALIBRATIONS)
-@pytest.mark.parametrize("limits", [(0.9, 0.9), (None, None), (1, 1)])
+@pytest.mark.parametrize("limits", [(0.25, 0.4), (0.9, 0.9), (None, None), (1, 1)])
 def test_loose_limits_have_no_price(kind, limits):
     assert not fitted(None, *limits, calibration=kind).rule_.multipliers.any()
 

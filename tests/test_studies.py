@@ -152,6 +152,15 @@ def test_a_long_tail_keeps_the_limit(kind):
     assert errors[0] == pytest.approx(1 - held.mean())
 
 
+@each_calibration
+@pytest.mark.filterwarnings("ignore")
+def test_a_frozen_estimator_is_judged_on_the_labels_that_it_never_saw(kind):
+    frozen, new = FrozenEstimator(LDA().fit(*long_tail(150, 2)[:2])), long_tail(5000, 0)
+    model = limited(frozen, kind, max_error=0.05, confidence=0.99).fit(*long_tail(2000, 3))
+    assert np.isin(new.y, model.classes_, invert=True).mean() > 0.05
+    assert 0.02 < model.report(*new).loc["error", "value"] <= 0.05
+
+
 def test_an_estimator_that_is_worse_on_all_rows_keeps_the_limit():
     """With as many rows as columns, a linear discriminant is at its worst."""
     rng = np.random.default_rng(0)

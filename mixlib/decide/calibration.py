@@ -24,7 +24,7 @@ import numpy as np
 
 from mixlib.decide.bounds import count_and_trials, p_value, upper_bound
 from mixlib.decide.dual import FEW, ROUNDING, Dual, WeightedRows, off_kink
-from mixlib.decide.problem import Problem
+from mixlib.decide.problem import UNSEEN, Problem
 from mixlib.decide.solver import Rule, keep_or_refuse, round_up
 from mixlib.jit import Array
 
@@ -99,16 +99,21 @@ def _path(problem: Problem, design: Labelled, lag: float) -> Iterator[_Verdict]:
     """The solver's rules on the design rows, from the safest to the one that ignores the limits."""
     rows = WeightedRows(problem, design.posteriors, np.full(len(design.labels), 1 / len(design.labels)))
     rows = rows.sample(FEW) if len(rows) > FEW else rows
+    # The posteriors leave out unseen labels. Charge every row for the odds of one, and refund it to the rows
+    # that get no decision, which are in the last cell. Otherwise the solver would only enlarge its sets.
+    odds = (design.labels == UNSEEN).sum() / max((design.labels != UNSEEN).sum(), 1)
+    charge = odds * problem.spared_by_rejection()
+    rows.table[:, -1] -= charge / rows.units
     dual, (least, span), limits = Dual(rows, tilted=True), _range(problem), _tested(problem)
 
     def judged(prices: Array, barred: Array) -> tuple[_Verdict, Array]:
         """The verdict on the rule at these prices, and the counts that the posteriors expected of it."""
         multipliers = prices.round(9) * rows.units[0] * rows.scale
         # No cell costs more than 1 plus the prices, so one whose own price is higher is never chosen.
-        prices = np.where(barred, 2 + prices.sum(), prices)
+        prices = np.where(barred, (2 + prices.sum()) * (1 + odds), prices)
         rule = Rule(problem, multipliers, np.nan, limits, np.nan, rows.cost(prices), rows.slope)
         verdict, believed = _judge(rule, design), rows.totals(prices)[0][1:] / rows.scale
-        return verdict, verdict.trials * (believed - least) / span
+        return verdict, verdict.trials * (believed + charge[1:] - least) / span
 
     barred = forbidden = problem.avoidable & (problem.limits == 0)
     last, expected = boldest = judged(np.zeros(len(limits)), forbidden)
@@ -122,7 +127,7 @@ def _path(problem: Problem, design: Labelled, lag: float) -> Iterator[_Verdict]:
         # The solver goes by the posteriors, so correct its limits by how far those misjudged the last rule.
         working = target * (expected + PRIOR_ROWS) / (last.counts + PRIOR_ROWS)
         working = np.select([barred, limits == 1], [0, 1], np.minimum(working, 1))
-        optimum = dual.maximise((least + span * working) * rows.scale, GAP)
+        optimum = dual.maximise((least + span * working - charge[1:]) * rows.scale, GAP)
         last, expected = judged(off_kink(optimum.prices), barred)
         yield last
     yield boldest[0]
@@ -130,7 +135,8 @@ def _path(problem: Problem, design: Labelled, lag: float) -> Iterator[_Verdict]:
 
 def _cross_validate(path: list[_Verdict], refitted: Labelled, delta: float) -> tuple[_Verdict, bool]:
     """The rule of least loss that passes, or else the nearest to passing; and whether it passed."""
-    for verdict in sorted(path[::-1], key=lambda verdict: verdict.rule.loss):
+    # The last is the Bayes rule. If that passes, another can seem better only by chance.
+    for verdict in [path[-1], *sorted(path, key=lambda verdict: verdict.rule.loss)]:
         if verdict.p_values().sum() <= delta and _judge(verdict.rule, refitted).p_values().sum() <= delta:
             return verdict, True
     safest = path[_safest(path)]

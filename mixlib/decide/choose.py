@@ -24,6 +24,7 @@ import numpy as np
 from mixlib.jit import Array, kernel
 
 
+@kernel
 def choose_listed(
     posteriors: Array,
     cost: Array,
@@ -35,15 +36,23 @@ def choose_listed(
     mass: Array,
 ) -> None:
     """Try every option. Cell i N + j is option i under class j. The code is i, and `sets` is not written."""
-    priced_costs, slopes = cost.reshape(-1, len(key)), slope.reshape(-1, len(key))  # (options, classes)
-    # Unlike a matrix product, einsum rounds a row in the same way in any batch.
-    u = np.einsum("xj,j->x", posteriors, key)
-    tilts = u[:, None] * np.einsum("xj,ij->xi", posteriors, slopes)
-    lambdas = np.einsum("xj,ij->xi", posteriors, priced_costs) + tilts
-    codes[:] = best = lambdas.argmin(axis=1)
-    if len(weights):
-        by_class = [np.bincount(best, weights * column, len(slopes)) for column in posteriors.T]
-        mass += np.append(np.transpose(by_class), weights @ tilts[np.arange(len(best)), best])
+    n = len(key)
+    for row in range(len(posteriors)):
+        u = 0.0
+        for j in range(n):
+            u += posteriors[row, j] * key[j]
+        best, least = 0, np.inf
+        for first in range(0, len(cost), n):
+            lambda_i = 0.0
+            for j in range(n):
+                lambda_i += posteriors[row, j] * (cost[first + j] + u * slope[first + j])
+            if lambda_i < least:
+                best, least = first, lambda_i
+        codes[row] = best // n
+        for j in range(n if len(weights) else 0):
+            share = weights[row] * posteriors[row, j]
+            mass[best + j] += share
+            mass[-1] += share * u * slope[best + j]
 
 
 @kernel

@@ -23,6 +23,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from mixlib.checks import check_array
 from mixlib.decide.choose import choose_listed
 from mixlib.jit import Array, in_pieces
 
@@ -87,7 +88,7 @@ class Problem(ABC):
 
     def __init__(self, labels: Sequence[Any], names: Sequence[str], limits: ArrayLike) -> None:
         self.n_classes, self.labels, self.names = len(labels), list(labels), tuple(names)
-        self.limits = finite(limits, (len(names),), "limits")
+        self.limits = check_array(limits, "limits", (len(names),))
         self.avoidable = np.zeros(len(names), bool)
 
     @abstractmethod
@@ -105,6 +106,10 @@ class Problem(ABC):
     @abstractmethod
     def with_limits(self, limits: ArrayLike) -> Self:
         """The same problem under other limits, given in the order of the constraints."""
+
+    def spared_by_rejection(self) -> Array:
+        """(1 + constraints,): what no decision saves on an unseen label. A listed problem expects none."""
+        return np.zeros(1 + len(self.names))
 
     def choose(
         self, posteriors: Array, cost: Array, slope: Array, weights: Any = None, sets: Any = None
@@ -181,9 +186,9 @@ class DecisionProblem(Problem):
             raise ValueError("options must be a matrix of booleans: options down, and classes across.")
         names, limits = [c.name for c in constraints], [c.limit for c in constraints]
         super().__init__(labels or range(options.shape[1]), names, limits)
-        self.options, self.loss = options.astype(bool), finite(loss, options.shape, "loss")
+        self.options, self.loss = options.astype(bool), check_array(loss, "loss", options.shape)
         self.constraints = tuple(
-            replace(c, costs=finite(matrix, options.shape, f"The costs of {c.name!r}"))
+            replace(c, costs=check_array(matrix, f"The costs of {c.name!r}", options.shape))
             for c, matrix in zip(constraints, costs, strict=True)
         )
         everything = np.flatnonzero(self.options.all(axis=1))
@@ -202,7 +207,7 @@ class DecisionProblem(Problem):
         return np.array([matrix.ravel() for matrix in (self.loss, *costs)])
 
     def with_limits(self, limits: ArrayLike) -> Self:
-        pairs = zip(self.constraints, finite(limits, self.limits.shape, "limits"), strict=True)
+        pairs = zip(self.constraints, check_array(limits, "limits", self.limits.shape), strict=True)
         constraints = [replace(c, limit=limit) for c, limit in pairs]
         return type(self)(self.options, self.loss, constraints).for_classes(self.labels)
 
@@ -264,12 +269,3 @@ def check_posteriors(posteriors: ArrayLike, n_classes: int) -> Array:
 def unrelated(n: int) -> Array:
     """n fixed numbers in (0, 1), of which no sum with whole coefficients equals another."""
     return (1 + np.sin(2 * np.arange(n) + 1)) / 2
-
-
-def finite(values: ArrayLike, shape: tuple[int, ...], name: str) -> Array:
-    array = np.array(values, dtype=np.float64)
-    if array.shape != shape:
-        raise ValueError(f"{name} must have shape {shape}, not {array.shape}.")
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite, with no NaN.")
-    return array

@@ -17,9 +17,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixlib.checks import check_amount, check_count, require_memory
+from mixlib.checks import check_amount, check_array, check_count, require_memory
 from mixlib.decide.choose import choose_ranked
-from mixlib.decide.problem import UNSEEN, Problem, class_index, finite
+from mixlib.decide.problem import UNSEEN, Problem, class_index
 from mixlib.jit import Array
 
 
@@ -41,7 +41,7 @@ class ClassSelective(Problem):
         self.no_decision = None if limits.get("rejected") == 0 else np.ones((1, self.n_classes), bool)
 
     def with_limits(self, limits: ArrayLike) -> Self:
-        values = finite(limits, self.limits.shape, "limits").tolist()
+        values = check_array(limits, "limits", self.limits.shape).tolist()
         return type(self)(self.labels, dict(zip(self.names, values, strict=True)), self.table, self.within)
 
     def answer(self, posteriors: Array, cost: Array, slope: Array) -> Array:
@@ -52,11 +52,15 @@ class ClassSelective(Problem):
     def as_sets(self, answers: Array) -> Array:
         return answers
 
+    def spared_by_rejection(self) -> Array:
+        """Missing an unseen label is the dearest kind of error, but is in no class's own error."""
+        return self.table[:, : self.n_classes].max(axis=1) * np.append(True, self.within < 0)
+
     def costs(self, answers: Array, classes: Array) -> Array:
-        """An unseen label is in no set but that of all classes. Missing it is the dearest kind of error."""
+        """An unseen label is in no set but that of all classes."""
         n, size = self.n_classes, np.einsum("ij->i", answers, dtype=np.intp)
         held = np.where(classes == UNSEEN, size == n, answers[np.arange(len(size)), classes])
-        table = np.column_stack([self.table, self.table[:, :n].max(axis=1)])
+        table = np.column_stack([self.table, self.spared_by_rejection()])
         return table.take(np.where(held, n + size - 1, classes), axis=1)
 
 

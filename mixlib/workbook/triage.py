@@ -53,7 +53,7 @@ def screening(n_rows: int, seed: Any, oversampled: bool = False) -> Sample:
 
 def long_tail(n_rows: int, seed: Any) -> Sample:
     """Gaussian classes whose shares fall off by Zipf's law, so that a sample misses many of them."""
-    centres = 2 * np.random.default_rng(0).normal(size=(TAIL_CLASSES, 12))
+    centres = 1.5 * np.random.default_rng(0).normal(size=(TAIL_CLASSES, 12))
     shares, rng = np.arange(1, TAIL_CLASSES + 1) ** -1.4, np.random.default_rng(seed)
     y = rng.choice(TAIL_CLASSES, n_rows, p=shares / shares.sum())
     return Sample(centres[y] + rng.normal(size=(n_rows, 12)), y)
@@ -67,12 +67,12 @@ class Study(NamedTuple):
 
 
 STUDIES = {
-    "strong subject effects": Study(partial(clinic, 4000), partial(clinic, 100_000)),
+    "strong subject effects": Study(partial(clinic, 4000), partial(clinic, 60_000)),
     "no subject effect": Study(
         partial(clinic, 4000, patient_share=0), partial(clinic, 50_000, patient_share=0)
     ),
-    "oversampled rows": Study(partial(screening, 2000, oversampled=True), partial(screening, 100_000)),
-    "a long tail": Study(partial(long_tail, 300), partial(long_tail, 20_000)),
+    "oversampled rows": Study(partial(screening, 2000, oversampled=True), partial(screening, 50_000)),
+    "a long tail": Study(partial(long_tail, 500), partial(long_tail, 20_000)),
 }
 
 
