@@ -1,62 +1,126 @@
-"""A classifier with one density for each class, fitted by likelihood and then, if asked, by a criterion."""
+"""A classifier with one density for each class.
 
+A table passes through each stage once: `prepare.table` encodes it, `selection` chooses the default
+densities, EM fits them, `train` goes on to tell the classes apart, and `stopping` says for how long.
+"""
+
+import math
 from collections.abc import Callable, Mapping
 from copy import copy
-from functools import cache
-from itertools import islice
+from dataclasses import replace
+from functools import cache, partial
+from itertools import chain, islice
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from mixlib.checks import (
+    DOUBLE,
     all_or_nothing,
     check_amount,
     check_choice,
     check_count,
-    check_labels,
-    check_rows,
+    has_missing,
     label_indices,
     require_memory,
 )
-from mixlib.classify import selection, validation
-from mixlib.classify.criteria import CRITERIA, Criterion
-from mixlib.classify.model import Model, bayes_model, log_densities, pseudo_probability, softmax
+from mixlib.classify import stopping, validation
+from mixlib.classify.criteria import CRITERIA, Criterion, Margin
+from mixlib.classify.model import Model, bayes_model, log_densities, pseudo_probability, softmax, typicality
+from mixlib.classify.selection import Choices, ClassMixtures, Search
 from mixlib.classify.train import Trainer
-from mixlib.density import columns
 from mixlib.density.base import Density
-from mixlib.density.redundancy import Redundancy
-from mixlib.jit import Array, by_rows
-from mixlib.prepare.columns import measure
+from mixlib.estimator import Estimator
+from mixlib.folds import distinct_rows
+from mixlib.jit import Array, by_rows, one_blas_thread
+from mixlib.prepare.columns import CAREFUL_SAMPLE, Columns, measure
+from mixlib.prepare.table import Table
+from mixlib.prepare.warp import Warp
+
+DEFAULT_CRITERION = Margin(margin=3.0)  # chosen on the development half of benchmarks/tables.py
+EPOCHS = 10  # for given densities
+DEFAULT_EPOCHS, MOST_STEPS = 30, 1200  # for the default ones; a large table takes its steps in fewer epochs
+LEAST_BATCHES, LEAST_BATCH = 10, 32  # a small table needs steps too, but not steps of a few rows
+MATRICES = 100  # of columns x columns for each class, that the search holds at once
+
+Start = Callable[[Array, Array], Model]  # from rows and their classes to the model that EM gives
 
 
-class MixtureClassifier(ClassifierMixin, BaseEstimator):
-    """`density` is one estimator, copied for each class, or a mapping from label to estimator. None
-    chooses a size and shape for each class by cross-validation. `priors` default to the classes' shares.
+class MixtureClassifier(ClassifierMixin, Estimator):
+    """A classifier with one Gaussian mixture, or other density, for each class.
 
-    `criterion` is "likelihood", "mce", "mmp", "margin" or a `Criterion`. All but the first go on to
-    train the mixtures for `max_iter` epochs, with each class's transform if `learn_transform`. With
-    `early_stopping`, held-out rows say how many of the epochs to keep, if any, and calibrate
-    `predict_proba`. Without it, every epoch is kept and the training rows have to calibrate.
+    It takes a table as it comes: an array or a DataFrame, with missing cells, and with text, categorical
+    and boolean columns. It leaves out constant and redundant columns, and takes fill values for missing.
 
-    After `fit`: `classes_`, `priors_`, `log_lambda_`, `t_`, `temperature_`, `best_epoch_`, `history_`, and
-    `densities_` by label. They cover the mask `columns_`, which leaves out constant and redundant columns.
+    Parameters
+    ----------
+    density : estimator, mapping from label to estimator, or None
+        An estimator is copied for each class, and sees the numeric columns in their own units. None warps
+        skewed columns, and gives each class a full mixture whose size and shape cross-validation chooses.
+    criterion : {"auto", "likelihood", "mce", "mmp", "margin"} or Criterion, default="auto"
+        What is minimised after EM. "likelihood" stops at EM, and answers by Bayes' rule. "auto" is
+        `Margin(margin=3)` for the default densities, and "likelihood" for given ones.
+    priors : array-like of shape (classes,), optional
+        In the order of the sorted labels. By default they are the classes' shares of the rows.
+    max_iter : int, optional
+        Epochs of training: by default 10 for given densities, and up to 30 for the default ones.
+    batch_size : int, default=500
+        The most rows in a step of training.
+    learning_rate : float, default=0.02
+        Adam's first step, in units of each component's own deviations.
+    learn_transform : bool, default=False
+        Whether the axes of a diagonal or orthogonal mixture are trained too.
+    early_stopping : bool, default=True
+        Whether held-out rows say how many epochs to keep, if any. Without it every epoch is kept, and
+        unless `fit` gets `X_val`, the training rows set the temperature, which tends to be too low.
+    choices : Choices, optional
+        Another fit's `choices_`, to repeat with no search. `with_choices` sets it.
+    random_state : int, Generator or None
+    verbose : bool, default=False
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    classes_, priors_ : ndarray of shape (classes,)
+    columns_ : ndarray of bool
+        Which of the table's columns are used.
+    densities_ : dict
+        Each label's density, over the encoded and warped columns.
+    log_lambda_, t_ : ndarray of shape (classes,)
+        Chen et al.'s lambda and t, which give the scores s = log lambda + t log p.
+    temperature_ : float
+        `predict_proba` is the softmax of s over this.
+    choices_ : Choices
+        What held-out rows chose.
+    best_epoch_ : int
+        The epochs of training that were kept.
+    history_ : DataFrame
+        Each epoch's training loss, and its error and Brier score on held-out rows.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"weight": [4, 5, None, 3, 30, 25, 28, 35], "says": 4 * ["mew"] + 4 * ["woof"]})
+    >>> model = MixtureClassifier(random_state=0).fit(table, 4 * ["cat"] + 4 * ["dog"])
+    >>> model.predict(pd.DataFrame({"weight": [None, 27], "says": ["mew", "growl"]})).tolist()
+    ['cat', 'dog']
     """
 
     def __init__(
         self,
         density: Any = None,
-        criterion: Any = "likelihood",
+        criterion: Any = "auto",
         *,
         priors: Any = None,
-        max_iter: int = 10,
+        max_iter: int | None = None,
         batch_size: int = 500,
         learning_rate: float = 0.02,
         learn_transform: bool = False,
         early_stopping: bool = True,
+        choices: Choices | None = None,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -68,189 +132,262 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
         self.learning_rate = learning_rate
         self.learn_transform = learn_transform
         self.early_stopping = early_stopping
+        self.choices = choices
         self.random_state = random_state
         self.verbose = verbose
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None) -> Self:
-        """Training stops on `X_val` and `y_val`. Without them it stops on folds, then starts over on X."""
-        X = check_rows(self, X, reset=True)
-        self.classes_, codes = check_labels(y, len(X))
+    def fit(self, X: Any, y: Any, groups: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+        """Fit the rows of X, whose labels are y.
+
+        `groups` names each row's subject, and a subject's rows are held out together. Training stops on
+        `X_val` and `y_val`. Without them it stops on folds of X, and then starts over on all of X.
+        """
+        self.table_, X, self.classes_, codes = Table.learn(self, X, y)
         self.priors_ = self._priors(codes)
-        trainer = self.trainer(len(X))
+        subjects = None if groups is None else validation.number_groups(groups, len(X))
         if self.density is None:
             require_memory(
-                800 * len(self.classes_) * X.shape[1] ** 2, "Choosing full covariances for these columns"
+                MATRICES * DOUBLE * len(self.classes_) * X.shape[1] ** 2, "Choosing full covariances"
             )
-        self.redundancy_ = Redundancy(X)
-        X = self.redundancy_.reduce(X)
-        held_out = None
-        if X_val is not None or y_val is not None:
-            try:
-                held_out = self.labelled_rows(X_val, y_val)
-            except ValueError as error:
-                raise ValueError(f"In X_val and y_val, which go together: {error}") from error
-        rng, step = np.random.default_rng(self.random_state), columns.resolution(X)
-        recipe = None
-        if self.density is None:
-            recipe = selection.choose(X, codes, step, self.priors_, rng, self.verbose)
-        softening = recipe.temperature if recipe else 1.0
-        seed = int(rng.integers(2**31))
+            rows = _in_standard_order(X, codes, subjects)
+            X, codes, subjects = X[rows], codes[rows], None if subjects is None else subjects[rows]
+        trainer, rng = self.trainer(len(X)), np.random.default_rng(self.random_state)
+        seed = int(rng.integers(np.iinfo(np.int32).max - len(self.classes_)))
+        folds = cache(
+            partial(validation.split, X, codes, subjects, self.priors_, np.random.default_rng(seed))
+        )
 
-        def start(X: Array, codes: Array) -> Model:
-            densities = recipe.fit(X, codes, step) if recipe else self._fit_each(X, codes, step, seed)
-            sharpness = (trainer.criterion if trainer else CRITERIA["mmp"]).sharpness
-            return bayes_model(densities, X, codes, softening * np.log(self.priors_), sharpness)
+        self.choices_, self.warp_ = self.choices or Choices(dict.fromkeys(self.classes_.tolist(), 1)), Warp()
+        if self.density is None and (self.choices is None or self.choices.warp):
+            self.warp_ = Warp.learn(X[:, : self.table_.n_numeric], codes)
+        if self.density is None and self.choices is None:
+            X, columns = self._choose(X, codes, *folds(), seed)
+        else:
+            X = self.warp_(X)
+            columns = self._measure(X)
 
-        self.model_ = start(X, codes)
-        self.temperature_, self.history_ = softening * self.model_.t[0], pd.DataFrame()
-        self.n_iter_, self.best_epoch_ = trainer.epochs if trainer else 1, 0
+        sharpness = (trainer.criterion if trainer else CRITERIA["mmp"]).sharpness
+        start = partial(self._start, columns=columns, sharpness=sharpness, seed=seed)
+        self.model_, self.history_ = start(X, codes), pd.DataFrame()
+        t = self.model_.t[0]
         if trainer:
-            self._train(trainer, start, X, codes, held_out, rng)
+            self._train(trainer, start, X, codes, folds, self._validation_rows(X_val, y_val), rng)
+        self.temperature_ = t * self.choices_.temperature
+        self.n_iter_, self.best_epoch_ = trainer.epochs if trainer else 1, self.choices_.epochs
         return self
+
+    def with_choices(self) -> Self:
+        """An unfitted copy that repeats this fit's sizes, shapes, epochs and temperature, with no search."""
+        check_is_fitted(self)
+        return clone(self).set_params(choices=self.choices_)
+
+    def _choose(
+        self, X: Array, codes: Array, splits: validation.Splits, held: validation.HeldOut, seed: int
+    ) -> tuple[Array, Columns]:
+        """Choose the default densities. Returns the rows, warped unless that is clearly worse."""
+        versions = [(Z, self._measure(Z)) for Z in ([self.warp_(X), X] if self.warp_.columns.size else [X])]
+        with one_blas_thread(X.size):
+            searches = [Search(*version, codes, splits, held, self.priors_, seed) for version in versions]
+            chosen = held.simplest([search.single.verdict for search in searches])
+            best = searches[chosen].best(self.verbose)
+        if chosen:
+            self.warp_ = Warp()
+        sizes, temperature = (
+            dict(zip(self.classes_.tolist(), best.sizes, strict=True)),
+            best.verdict.temperature,
+        )
+        self.choices_ = Choices(
+            sizes, self.warp_.columns.size > 0, best.prior_rows, temperature, 0, temperature
+        )
+        return versions[chosen]
+
+    def _measure(self, X: Array) -> Columns:
+        columns = measure(X, CAREFUL_SAMPLE)
+        columns.step[self.table_.n_numeric :] = 1  # of an indicator, however rare its level
+        return columns
+
+    def _start(self, X: Array, codes: Array, columns: Columns, sharpness: float, seed: int) -> Model:
+        """Bayes' rule on the densities that EM fits to these rows."""
+        labels, choices = self.classes_.tolist(), self.choices_
+        if self.density is not None:
+            densities = [
+                self._fit_one(label, X[codes == c], columns, seed + c) for c, label in enumerate(labels)
+            ]
+            return bayes_model(densities, X, codes, np.log(self.priors_), sharpness)
+        sizes = [choices.sizes.get(label, 1) for label in labels]
+        densities = ClassMixtures(X, codes, columns, seed).densities(sizes, choices.prior_rows)
+        # At the usual sharpness, training starts from the posteriors that the search calibrated.
+        t = sharpness / Criterion.sharpness / max(choices.prior_power, 1)
+        return bayes_model(densities, X, codes, choices.prior_power * np.log(self.priors_), sharpness, t)
+
+    def _fit_one(self, label: Any, X: Array, columns: Columns, seed: int) -> Any:
+        if isinstance(self.density, Mapping) and label not in self.density:
+            raise ValueError(f"density has no estimator for the class {label!r}.")
+        density = clone(self.density[label] if isinstance(self.density, Mapping) else self.density)
+        if not isinstance(density, Density) and self.trainer(len(X)):
+            raise ValueError(f"Only mixlib's densities can be trained by a criterion, not {density!r}.")
+        if density.get_params().get("random_state", 0) is None:
+            density.set_params(random_state=seed)
+        try:
+            return density.fit_prepared(X, columns) if isinstance(density, Density) else density.fit(X)
+        except ValueError as error:
+            raise ValueError(f"In the class {label!r}: {error}") from error
 
     def _train(
         self,
         trainer: Trainer,
-        start: Callable[[Array, Array], Model],
+        start: Start,
         X: Array,
         codes: Array,
-        held_out: tuple[Array, Array] | None,
+        folds: Callable[[], tuple[validation.Splits, validation.HeldOut]],
+        given: tuple[Array, Array] | None,
         rng: np.random.Generator,
     ) -> None:
-        def epochs(
-            model: Model, X: Array, codes: Array, most: int = trainer.epochs
-        ) -> list[tuple[Model, float]]:
-            run = islice(trainer.run(model, X, codes, rng), most)
-            return [
-                (model, np.nan),
-                *tqdm(run, desc="Training", total=most, unit=" epochs", disable=not self.verbose),
-            ]
+        def epochs(model: Model, X: Array, codes: Array) -> stopping.Epochs:
+            run = trainer.run(model, X, codes, rng)
+            bar = tqdm(run, "Training", trainer.epochs, unit=" epochs", disable=not self.verbose)
+            return chain([(model, np.nan)], bar)
 
-        by_folds = self.early_stopping and not held_out
-        if by_folds:
-            runs = [
-                (epochs(start(X[train], codes[train]), X[train], codes[train]), X[test], codes[test])
-                for train, test in validation.splits(X, codes, rng)
-            ]
-        else:
-            runs = [(epochs(self.model_, X, codes), *(held_out or (X, codes)))]
-        truth = np.concatenate([labels for _, _, labels in runs])
+        final = epochs(self.model_, X, codes)
+        if self.choices is None:
+            if self.early_stopping and not given:
+                splits, held = folds()
+                runs = [epochs(start(X[train], codes[train]), X[train], codes[train]) for train, _ in splits]
+                stop = stopping.watch(
+                    runs, [X[test] for _, test in splits], held, True, give_up=self.density is None
+                )
+            else:
+                final, (rows, truth) = list(final), given or (X, codes)
+                held = validation.HeldOut(truth, validation.row_weights(truth, self.priors_))
+                if given:
+                    stop = stopping.watch([final], [rows], held, choose=self.early_stopping, give_up=False)
+                else:
+                    stop = stopping.at_the_end(final, rows, held)
+            self.choices_ = replace(self.choices_, epochs=stop.epoch, temperature=stop.temperature)
+            self.history_ = stop.history
+        for model, _ in islice(final, self.choices_.epochs + 1):
+            self.model_ = model
 
-        @cache
-        def fit_after(epoch: int) -> validation.Fit:
-            return trainer.assess(
-                np.concatenate([run[epoch][0].scores(rows) for run, rows, _ in runs]), truth
-            )
-
-        losses = np.mean([[loss for _, loss in run] for run, _, _ in runs], axis=0)
-        self.history_, self.best_epoch_ = pd.DataFrame({"loss": losses}).rename_axis("epoch"), trainer.epochs
-        if held_out or by_folds:
-            fits = list(map(fit_after, range(trainer.epochs + 1)))
-            self.history_["validation error"] = [fit.wrong.mean() for fit in fits]
-            self.history_["validation Brier score"] = [fit.brier.mean() for fit in fits]
-            if self.early_stopping:
-                self.best_epoch_ = validation.best_epoch(fits)
-        final = epochs(self.model_, X, codes, self.best_epoch_) if by_folds else runs[0][0]
-        self.model_, self.temperature_ = final[self.best_epoch_][0], fit_after(self.best_epoch_).temperature
+    def _validation_rows(self, X_val: Any, y_val: Any) -> tuple[Array, Array] | None:
+        try:
+            return None if X_val is None and y_val is None else self.labelled_rows(X_val, y_val)
+        except ValueError as error:
+            raise ValueError(f"In X_val and y_val, which go together: {error}") from error
 
     def _priors(self, codes: Array) -> Array:
         if self.priors is None:
             return np.bincount(codes) / len(codes)
+        labels = list(self.choices.sizes) if self.choices else self.classes_.tolist()
         priors = np.asarray(self.priors, dtype=np.float64)
-        if priors.shape != self.classes_.shape or not (priors.min() > 0 and abs(priors.sum() - 1) < 1e-6):
+        if priors.shape != (len(labels),) or priors.min() <= 0 or not np.isclose(priors.sum(), 1):
             raise ValueError(
-                f"priors must be {len(self.classes_)} positive numbers that sum to 1, not {self.priors!r}."
+                f"priors must be {len(labels)} positive numbers that sum to 1, not {self.priors!r}."
             )
-        return priors
+        priors = priors[np.isin(labels, self.classes_)]  # a fold may lack a class
+        return priors / priors.sum()
 
     def trainer(self, n_rows: int) -> Trainer | None:
         """What trains this classifier on so many rows, or None under the likelihood criterion."""
-        if not isinstance(self.criterion, Criterion):
-            check_choice(self.criterion, "criterion", ["likelihood", *CRITERIA])
-            if self.criterion == "likelihood":
-                return None
-        # A small table needs steps too.
-        batch_size = min(check_count(self.batch_size, "batch_size"), max(32, n_rows // 10))
-        return Trainer(
-            self.criterion if isinstance(self.criterion, Criterion) else CRITERIA[self.criterion],
-            self.priors_,
-            check_count(self.max_iter, "max_iter"),
-            -(-n_rows // batch_size),
-            check_amount(self.learning_rate, "learning_rate"),
-            self.learn_transform,
+        criterion = self.criterion
+        if not isinstance(criterion, Criterion):
+            check_choice(criterion, "criterion", ["auto", "likelihood", *CRITERIA])
+            criterion = (
+                DEFAULT_CRITERION if criterion == "auto" and self.density is None else CRITERIA.get(criterion)
+            )
+        if criterion is None:
+            return None
+        batch_size = min(
+            check_count(self.batch_size, "batch_size"), max(LEAST_BATCH, n_rows // LEAST_BATCHES)
         )
+        batches = math.ceil(n_rows / batch_size)
+        usual = min(DEFAULT_EPOCHS, math.ceil(MOST_STEPS / batches)) if self.density is None else EPOCHS
+        epochs = usual if self.max_iter is None else check_count(self.max_iter, "max_iter")
+        rate = check_amount(self.learning_rate, "learning_rate")
+        return Trainer(criterion, self.priors_, epochs, batches, rate, self.learn_transform)
 
     def labelled_rows(self, X: Any, y: Any) -> tuple[Array, Array]:
-        """Further rows in the columns that the densities use, and their labels as indices into `classes_`."""
+        """Further rows as the densities see them, and their labels as indices into `classes_`."""
         X = self._rows(X)
         return X, label_indices(self.classes_, y, len(X))
 
-    def _fit_each(self, X: Array, codes: Array, step: Array, seed: int) -> list[Any]:
-        densities = []
-        for c, label in enumerate(self.classes_.tolist()):
-            if isinstance(self.density, Mapping) and label not in self.density:
-                raise ValueError(f"density has no estimator for the class {label!r}.")
-            density = clone(self.density[label] if isinstance(self.density, Mapping) else self.density)
-            if not isinstance(density, Density) and self.criterion != "likelihood":
-                raise ValueError(f"Only mixlib's densities can be trained by a criterion, not {density!r}.")
-            if density.get_params().get("random_state", 0) is None:
-                density.set_params(random_state=(seed + c) % 2**31)
-            try:
-                rows = X[codes == c]
-                densities.append(
-                    density.fit_prepared(rows, measure(X))
-                    if isinstance(density, Density)
-                    else density.fit(rows)
-                )
-            except ValueError as error:
-                raise ValueError(f"In the class {label!r}: {error}") from error
-        return densities
+    def _encoded(self, X: Any) -> Array:
+        if "table_" not in vars(self):  # the full check takes longer than scoring a row
+            check_is_fitted(self)
+        return self.table_.encode(self, X)
 
     def _rows(self, X: Any) -> Array:
-        X = check_rows(self, X, reset=False)
-        return self.redundancy_.reduce(X)
+        X = self._encoded(X)
+        return self.warp_(X)
 
-    def _scores(self, X: Any) -> Array:
-        X = self._rows(X)
-        return self.model_.scores(X)
+    def _scores(self, X: Array, log_density: Array | None = None) -> Array:
+        scores = self.model_.scores(X) if log_density is None else self.model_.scores_from(log_density)
+        if has_missing(X):  # training moves lambda, but a row that says nothing still gets the priors
+            scores[np.isnan(X).all(axis=1)] = self.temperature_ * np.log(self.priors_)
+        return scores
 
-    def class_log_density(self, X: Any) -> Array:
-        """log p(x | class), of shape (rows, classes)."""
-        X = self._rows(X)
-        return log_densities(self.model_.densities, X)
+    def _posteriors(self, scores: Array) -> Array:
+        return by_rows(lambda rows: softmax(rows / self.temperature_), scores)
 
     def predict(self, X: Any) -> Array:
-        best = self._scores(X).argmax(axis=1)
+        """The label (rows,) with the highest score."""
+        best = self._scores(self._rows(X)).argmax(axis=1)
         return self.classes_[best]
 
     def predict_proba(self, X: Any) -> Array:
-        return self.proba_and_typicality(X)[0]
-
-    def proba_and_typicality(self, X: Any) -> tuple[Array, Array]:
-        """`predict_proba`, and class log-densities that are comparable between rows, in one pass."""
-        logs = self.class_log_density(X)
-        return by_rows(lambda rows: softmax(self.model_.scores_from(rows) / self.temperature_), logs), logs
+        """The posterior (rows, classes) of each of `classes_`."""
+        return self._posteriors(self._scores(self._rows(X)))
 
     def predict_pseudo_proba(self, X: Any) -> Array:
-        """Chen et al.'s f = 1 - exp(-lambda p^t). Far from every class, all are near 0."""
-        return pseudo_probability(self._scores(X))
+        """Chen et al.'s eq. 4, f = 1 - exp(-lambda p^t): (rows, classes). Far from all, all are near 0."""
+        return pseudo_probability(self._scores(self._rows(X)))
 
-    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
-        """Random rows and their labels, drawn from the priors and the class densities."""
+    def class_log_density(self, X: Any) -> Array:
+        """log p(x | class) of the cells that each row has, in the table's own units: (rows, classes)."""
+        X = self._encoded(X)
+        if n_flags := len(self.table_.flagged):
+            X[:, -n_flags:] = np.nan  # they are no part of the row
+        return log_densities(self.model_.densities, self.warp_(X)) + self.warp_.log_jacobian(X)[:, None]
+
+    def proba_and_typicality(self, X: Any) -> tuple[Array, Array]:
+        """`predict_proba`, and how typical each row is of each class. Both are (rows, classes).
+
+        Typicality is a log-density that can be compared between rows: it is taken over the warped columns,
+        and a missing cell counts as an average one. The default densities leave categories out of it,
+        since a rare level doesn't make a row far.
+        """
+        X = self._rows(X)
+        densities, numbers = (
+            self.model_.densities,
+            X[:, : self.table_.n_numeric] if self.density is None else X,
+        )
+        logs = log_densities(densities, X)
+        posteriors = self._posteriors(self._scores(X, logs))
+        if not numbers.size:
+            return posteriors, np.zeros(logs.shape)
+        if numbers.shape != X.shape or has_missing(X):
+            logs = np.column_stack([typicality(d.mixture_, np.ascontiguousarray(numbers)) for d in densities])
+        return posteriors, logs
+
+    def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
+        """Random rows in the table's own units (a DataFrame, if it has categories), and their labels."""
         check_is_fitted(self)
-        n, d = check_count(n_samples, "n_samples"), self.n_features_in_
-        require_memory(32 * n * d, f"A sample of {n:,} rows")
-        rng, X = np.random.default_rng(self.random_state), np.empty((n, self.columns_.sum()))
-        codes = rng.choice(len(self.classes_), size=n, p=self.priors_ / self.priors_.sum())
-        for c in np.unique(codes):
-            density = copy(self.model_.densities[c]).set_params(random_state=int(rng.integers(2**31)))
-            X[codes == c] = density.sample(np.sum(codes == c))[0]
-        return self.redundancy_.restore(X), self.classes_[codes]
+        n, rng = check_count(n_samples, "n_samples"), np.random.default_rng(self.random_state)
+        require_memory(2 * DOUBLE * n * self.n_features_in_, f"A sample of {n:,} rows")
+        codes = np.repeat(range(len(self.classes_)), rng.multinomial(n, self.priors_))
+        parts = [
+            copy(self.model_.densities[c])
+            .set_params(random_state=rng.integers(np.iinfo(np.int32).max))
+            .sample(count)[0]
+            for c, count in zip(*np.unique(codes, return_counts=True), strict=True)
+        ]
+        order = rng.permutation(n)
+        X = self.warp_.inverse(np.concatenate(parts)[order])
+        return self.table_.decode(X, vars(self).get("feature_names_in_")), self.classes_[codes[order]]
 
     @property
     def columns_(self) -> Array:
-        return self.redundancy_.kept
+        return self.table_.kept
 
     @property
     def densities_(self) -> dict[Any, Any]:
@@ -263,3 +400,14 @@ class MixtureClassifier(ClassifierMixin, BaseEstimator):
     @property
     def t_(self) -> Array:
         return self.model_.t
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _in_standard_order(X: Array, codes: Array, subjects: Array | None) -> Array:
+    """The rows in sorted order, and only once if the whole table is repeated, so that neither matters."""
+    numbers = distinct_rows(np.column_stack([X, codes] if subjects is None else [X, codes, subjects]))[1]
+    return np.argsort(numbers, kind="stable")[:: np.gcd.reduce(np.bincount(numbers))]

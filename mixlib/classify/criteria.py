@@ -6,13 +6,33 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import expit
 
-from mixlib.classify.model import pseudo_probability, softmax
+from mixlib.classify.model import SATURATED, pseudo_probability, softmax
 from mixlib.jit import Array
 
 
 @dataclass(frozen=True)
 class Criterion:
-    """`sharpness` sets the starting t, in units of one over the deviation of a class's own log p."""
+    """What `MixtureClassifier` minimises after EM. A subclass supplies `__call__`.
+
+    Parameters
+    ----------
+    sharpness : float, default=2.0
+        The starting t, in units of one over the deviation of a class's own log p. The smaller it is, the
+        more rows lie near enough to a boundary to move it.
+
+    Attributes
+    ----------
+    learns_t : bool
+        Whether each class's t is trained too.
+
+    Examples
+    --------
+    >>> class Linear(Criterion):
+    ...     def __call__(self, scores, truth, priors):
+    ...         return -scores[truth], -1.0 * truth
+    >>> Linear()(np.array([[2.0, 0.0]]), np.array([[True, False]]), np.array([0.5, 0.5]))[0]
+    array([-2.])
+    """
 
     sharpness: float = 2.0
     learns_t: ClassVar[bool] = False
@@ -24,7 +44,20 @@ class Criterion:
 
 @dataclass(frozen=True)
 class MCE(Criterion):
-    """Minimum classification error (Juang, Chou and Lee 1997): a sigmoid of the best rival's lead."""
+    """Minimum classification error (Juang, Chou and Lee 1997): a sigmoid of the best rival's lead.
+
+        loss = 1 / (1 + exp(s_own - max s_rival))
+
+    Parameters
+    ----------
+    sharpness : float, default=2.0
+        As in `Criterion`.
+
+    Examples
+    --------
+    >>> MCE()(np.array([[1.0, 1.0]]), np.array([[True, False]]), np.array([0.5, 0.5]))[0]
+    array([0.5])
+    """
 
     def __call__(self, scores: Array, truth: Array, priors: Array) -> tuple[Array, Array]:
         rivals = np.where(truth, -np.inf, scores)
@@ -35,10 +68,25 @@ class MCE(Criterion):
 
 @dataclass(frozen=True)
 class MMP(Criterion):
-    """Max-min posterior pseudo-probabilities: Chen et al.'s eq. 5, summed over the classes.
+    """Max-min posterior pseudo-probabilities (Chen et al. 2009), summed over the classes.
 
-    Each class pushes f towards 1 on its own m rows, and towards 0 on the n others. Dividing a row's
-    term by the share of rows like it makes the mean over rows equal to the equation's two means.
+    Each class pushes its f (eq. 4) towards 1 on its own m rows x^, and towards 0 on the n others x-:
+
+        F(A) = (1 / m) sum_i [f(x^_i; A) - 1]^2 + (1 / n) sum_i [f(x-_i; A)]^2                   (eq. 5)
+
+    Dividing a row's term by the share of rows like it makes the mean over rows equal to those two means.
+
+    Parameters
+    ----------
+    sharpness : float, default=0.5
+        As in `Criterion`.
+
+    Examples
+    --------
+    F is 0 where each row's own f is 1 and the others are 0.
+
+    >>> MMP()(np.array([[50.0, -50.0]]), np.array([[True, False]]), np.array([0.5, 0.5]))[0].round(9)
+    array([0.])
     """
 
     sharpness: float = 0.5
@@ -47,8 +95,9 @@ class MMP(Criterion):
     def terms(self, scores: Array, truth: Array, priors: Array) -> tuple[Array, Array]:
         """Each class's part (n, classes) of each row's loss, and its derivative."""
         f = pseudo_probability(scores)
-        miss = (f - truth) / np.where(truth, priors, 1 - priors)
-        return miss * (f - truth), 2 * miss * (1 - f) * np.exp(np.minimum(scores, 10))
+        share = np.where(truth, priors, 1 - priors)  # m or n, over m + n
+        f_by_score = (1 - f) * np.exp(np.minimum(scores, SATURATED))
+        return (f - truth) ** 2 / share, 2 * (f - truth) / share * f_by_score
 
     def __call__(self, scores: Array, truth: Array, priors: Array) -> tuple[Array, Array]:
         losses, derivative = self.terms(scores, truth, priors)
@@ -57,7 +106,22 @@ class MMP(Criterion):
 
 @dataclass(frozen=True)
 class Margin(Criterion):
-    """Cross-entropy of the softmax of the scores, with `margin` taken off the true class's."""
+    """Cross-entropy of the softmax of the scores, with a margin taken off the true class's.
+
+        loss = log(1 + sum_rivals exp(s_rival - s_own + margin))
+
+    Parameters
+    ----------
+    sharpness : float, default=2.0
+        As in `Criterion`.
+    margin : float, default=1.0
+        How far the true class's score should lead.
+
+    Examples
+    --------
+    >>> Margin()(np.array([[1.0, 0.0]]), np.array([[True, False]]), np.array([0.5, 0.5]))[0].round(3)
+    array([0.693])
+    """
 
     margin: float = 1.0
 

@@ -46,14 +46,13 @@ def backward(
     Z: Array,
     shares: Array,
     weights: Array,
-    least: float,
     centre: Array,
     means: Array,
     factors: Array,
     moments: Array,
     by_transform: Array,
 ) -> None:
-    """Add the rows whose `weights` exceed `least` in size to `moments`.
+    """Add the rows whose `weights` are not zero to `moments`.
 
     Unless it is empty, add to `by_transform` the derivative of their weighted log-densities too. That is
     the sum of (the derivative with respect to z) (x - centre)', for diagonal components.
@@ -61,7 +60,7 @@ def backward(
     k, d = means.shape
     rows, kept, n = np.zeros((len(Z), LANES), np.int64), np.zeros((len(Z), LANES)), 0
     for i in range(len(weights)):
-        if abs(weights[i]) > least:
+        if weights[i] != 0:
             rows.flat[n], kept.flat[n] = i, weights[i]
             n += 1
     rows = rows[: -(-n // LANES)]

@@ -16,28 +16,27 @@ import pandas as pd
 from mixlib.checks import check_choice, check_count
 from mixlib.classify.classifier import MixtureClassifier
 from mixlib.classify.criteria import MMP
-from mixlib.classify.model import Model, with_mixture
-from mixlib.density.holdout import lead
+from mixlib.classify.model import Model, components, with_mixture
+from mixlib.classify.validation import HeldOut, row_weights
 from mixlib.density.mixture import Mixture
+from mixlib.folds import simplest_within_one_error
 from mixlib.jit import Array
 
 # A move takes a mixture, its class's own rows, their responsibilities, and their terms of F.
 Move = Callable[[Mixture, Array, Array, Array], Mixture]
 
-
-def _take(mixture: Mixture, components: Any) -> Mixture:
-    weights = mixture.weights[components]
-    means, covariances = mixture.means[components], mixture.covariances[components]
-    return replace(mixture, weights=weights / weights.sum(), means=means, covariances=covariances)
+BUD = 0.2  # the share of its parent's weight that a new component starts with
+SLOWER = 4  # than the first training, since each round starts from a trained model
+TINY = 1e-12  # keeps a sum of weights, or the argument of a logarithm, above zero
 
 
 def split(mixture: Mixture, X: Array, shares: Array, losses: Array) -> Mixture:
     """Bud off the component that bears most of the loss, towards the rows that it fails."""
-    blame = shares * (losses[:, None] + 1e-12)
+    blame = shares * (losses[:, None] + TINY)
     k = int(blame.sum(axis=0).argmax())
-    grown = _take(mixture, [*range(len(mixture.weights)), k])
-    grown.weights[:] = [*mixture.weights, 0.2 * mixture.weights[k]]
-    grown.weights[k] *= 0.8
+    grown = components(mixture, [*range(len(mixture.weights)), k])
+    grown.weights[:] = [*mixture.weights, BUD * mixture.weights[k]]
+    grown.weights[k] *= 1 - BUD
     grown.means[-1] = mixture.from_data(np.average(X, axis=0, weights=blame[:, k]))
     return grown
 
@@ -46,12 +45,12 @@ def merge(mixture: Mixture, X: Array, shares: Array, losses: Array) -> Mixture:
     """Replace the two components that share most rows by one with their mean and covariance."""
     if len(mixture.weights) == 1:
         return mixture
-    unit = shares / (np.linalg.norm(shares, axis=0) + 1e-300)
+    unit = shares / (np.linalg.norm(shares, axis=0) + TINY)
     overlap = unit.T @ unit - 2 * np.tri(len(mixture.weights))
     pair = list(np.unravel_index(overlap.argmax(), overlap.shape))
-    both, merged = _take(mixture, pair), _take(mixture, np.delete(range(len(overlap)), pair[1]))
+    both, merged = components(mixture, pair), components(mixture, np.delete(range(len(overlap)), pair[1]))
     gap = both.means[0] - both.means[1]
-    between = both.weights.prod() * (np.outer(gap, gap) if both.covariances.shape[1] > 1 else gap**2)
+    between = both.weights.prod() * (np.outer(gap, gap) if both.full else gap**2)
     merged.weights[:] = np.delete(mixture.weights, pair[1])
     merged.weights[pair[0]] = mixture.weights[pair].sum()
     merged.means[pair[0]] = both.weights @ both.means
@@ -63,8 +62,8 @@ def prune(mixture: Mixture, X: Array, shares: Array, losses: Array) -> Mixture:
     """Drop the component without which the class's rows lose least log-density."""
     if len(mixture.weights) == 1:
         return mixture
-    remains = np.log(np.maximum(1 - shares, 1e-12)).sum(axis=0)
-    return _take(mixture, np.delete(range(len(remains)), remains.argmax()))
+    remains = np.log(np.maximum(1 - shares, TINY)).sum(axis=0)
+    return components(mixture, np.delete(range(len(remains)), remains.argmax()))
 
 
 MOVES: dict[str, Move] = {"prune": prune, "merge": merge, "split": split}
@@ -82,7 +81,33 @@ def resize_by_mmp(
     """A copy of a fitted MMP classifier, trained on for `n_rounds` with these moves allowed.
 
     A class shrinks unless that raises its held-out F, and grows only if that lowers F by a standard error.
-    The copy's `history_` has each class's move, size and held-out F in each round.
+
+    Parameters
+    ----------
+    classifier : MixtureClassifier
+        Fitted under the MMP criterion. It is left as it is.
+    X, y : array-like
+        The rows and labels to train on.
+    X_val, y_val : array-like
+        The held-out rows and labels that choose the moves and the temperature.
+    n_rounds : int, default=6
+        A round trains for an epoch, and changes each class's size by one at most.
+    moves : sequence of {"prune", "merge", "split"}, default=all three
+        With none, this just trains on.
+
+    Returns
+    -------
+    MixtureClassifier
+        Its `history_` has each class's move, size and held-out F in each round.
+
+    Examples
+    --------
+    >>> from mixlib import GaussianMixture
+    >>> X = np.random.default_rng(0).normal(size=(400, 1))
+    >>> y = abs(X[:, 0]) > 1
+    >>> start = MixtureClassifier(GaussianMixture(), "mmp", random_state=0).fit(X[:200], y[:200])
+    >>> resize_by_mmp(start, X[:200], y[:200], X[200:], y[200:], n_rounds=1).history_.columns.tolist()
+    ['round', 'class', 'move', 'size', 'F']
     """
     (X, codes), (X_val, truth) = classifier.labelled_rows(X, y), classifier.labelled_rows(X_val, y_val)
     trainer = classifier.trainer(len(X))
@@ -90,7 +115,7 @@ def resize_by_mmp(
         raise ValueError(f"Resizing needs a classifier with the MMP criterion, not {classifier.criterion!r}.")
     for move in moves:
         check_choice(move, "A move", MOVES)
-    trainer = replace(trainer, epochs=1, learning_rate=trainer.learning_rate / 4)
+    trainer = replace(trainer, epochs=1, learning_rate=trainer.learning_rate / SLOWER)
     model, rng, records = classifier.model_, np.random.default_rng(classifier.random_state), []
     classes = range(len(model.densities))
     own = [X[codes == c] for c in classes]
@@ -131,14 +156,15 @@ def resize_by_mmp(
         ]
 
     resized = copy(classifier)
-    resized.model_, resized.history_ = (
-        model,
-        pd.DataFrame(records, columns=["round", "class", "move", "size", "F"]),
+    resized.model_ = model
+    resized.history_ = pd.DataFrame(records, columns=["round", "class", "move", "size", "F"])
+    resized.temperature_ = (
+        HeldOut(truth, row_weights(truth, trainer.priors)).judge(model.scores(X_val)).temperature
     )
-    resized.temperature_ = trainer.assess(model.scores(X_val), truth).temperature
     return resized
 
 
 def _best_move(losses: dict[str, Array]) -> str:
-    allowed = [move for move in losses if move != "split" or lead(losses[move], losses["keep"]) > 1]
-    return min(allowed, key=lambda move: round(losses[move].mean(), 12))
+    grows = "split" in losses and simplest_within_one_error([losses["keep"], losses["split"]]) == 1
+    allowed = [move for move in losses if move != "split" or grows]
+    return min(allowed, key=lambda move: losses[move].mean() + TINY * (move != "keep"))

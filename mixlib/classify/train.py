@@ -1,4 +1,10 @@
-"""The one trainer: Adam (Kingma and Ba 2015) on any criterion, its rate falling along half a cosine."""
+"""The one trainer. It finds Chen et al.'s
+
+    A* = argmin_A F(A)                                                                           (eq. 6)
+
+for any criterion F. The paper uses gradient descent. Here it is Adam (Kingma and Ba 2015) on batches of
+rows, with a rate that falls along half a cosine.
+"""
 
 import math
 from collections.abc import Iterator
@@ -6,22 +12,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixlib.classify import validation
 from mixlib.classify.criteria import Criterion
 from mixlib.classify.gradient import Objective
 from mixlib.classify.model import Model
+from mixlib.classify.validation import row_weights
 from mixlib.jit import Array, kernel, one_blas_thread
 
 NEGLIGIBLE = 1e-4  # most rows are far from most classes, and skipping them is lost in the batches' noise
+BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-9  # Adam's constants, under Kingma and Ba's names
 
 
 @kernel
 def _adam(parameters: Array, gradient: Array, mean: Array, square: Array, rate: float, steps: int) -> None:
-    rate *= math.sqrt(1 - 0.999**steps) / (1 - 0.9**steps)
+    rate *= math.sqrt(1 - BETA_2**steps) / (1 - BETA_1**steps)
     for i in range(len(parameters)):
-        mean[i] += 0.1 * (gradient[i] - mean[i])
-        square[i] += 0.001 * (gradient[i] ** 2 - square[i])
-        parameters[i] -= rate * mean[i] / (math.sqrt(square[i]) + 1e-9)
+        mean[i] += (1 - BETA_1) * (gradient[i] - mean[i])
+        square[i] += (1 - BETA_2) * (gradient[i] ** 2 - square[i])
+        parameters[i] -= rate * mean[i] / (math.sqrt(square[i]) + EPSILON)
 
 
 @dataclass(frozen=True)
@@ -33,31 +40,23 @@ class Trainer:
     learning_rate: float
     learn_transform: bool = False
 
-    def row_weights(self, codes: Array) -> Array:
-        """What gives each class its prior's share of these rows."""
-        return self.priors[codes] * len(codes) / np.bincount(codes)[codes]
-
-    def assess(self, scores: Array, codes: Array) -> validation.Fit:
-        return validation.assess(scores, codes, self.row_weights(codes))
-
     def run(
         self, model: Model, X: Array, codes: Array, rng: np.random.Generator
     ) -> Iterator[tuple[Model, float]]:
         """The model after each epoch, and that epoch's mean loss."""
         objective = Objective(model, self.criterion, self.priors, self.learn_transform)
         mean, square = np.zeros((2, len(objective.parameters)))
-        weights, batches, step = self.row_weights(codes), min(self.batches, len(X)), 0
-        for _ in range(self.epochs):
+        weights, batches = row_weights(codes, self.priors), min(self.batches, len(X))
+        for epoch in range(self.epochs):
             loss = 0.0
             with one_blas_thread(X.size):
-                for rows in np.array_split(rng.permutation(len(X)), batches):
-                    loss += (
-                        objective(X.take(rows, axis=0), codes[rows], weights[rows], NEGLIGIBLE)
-                        * len(rows)
-                        / len(X)
+                for step, rows in enumerate(
+                    np.array_split(rng.permutation(len(X)), batches), epoch * batches
+                ):
+                    loss += len(rows) * objective(
+                        X.take(rows, axis=0), codes[rows], weights[rows], NEGLIGIBLE
                     )
                     rate = self.learning_rate * (1 + math.cos(math.pi * step / (self.epochs * batches))) / 2
-                    step += 1
-                    _adam(objective.parameters, objective.gradient, mean, square, rate, step)
+                    _adam(objective.parameters, objective.gradient, mean, square, rate, step + 1)
                 model = objective.model()
-            yield model, loss
+            yield model, loss / len(X)

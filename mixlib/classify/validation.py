@@ -1,66 +1,91 @@
 """Held-out rows, and how well class scores predict them."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize_scalar
 
 from mixlib.classify.model import softmax
-from mixlib.density.holdout import lead, row_groups
+from mixlib.folds import copies_as_subjects, deal, simplest_within_one_error
 from mixlib.jit import Array
 
 FOLDS = 5
 ENOUGH = 5000  # held-out rows; a large table reaches them in fewer folds
+LOG_TEMPERATURES = -2, 9  # the range that is searched
+TOLERANCE = 0.03  # in the log of the temperature, which then moves no posterior by 0.01
+PRIOR_VARIANCE = 10  # of the log of the temperature, which would else fall without end on easy rows
+LEAST_POSTERIOR = 1e-5  # bounds what one wild row can cost
 
 
-def splits(X: Array, codes: Array, rng: np.random.Generator) -> list[tuple[Array, Array]]:
-    """Stratified training and held-out indices. Equal rows stay together; every class stays in training."""
-    first, group = row_groups(X)
-    order = rng.permutation(len(first))
-    order = order[np.argsort(codes[first[order]], kind="stable")]
-    fold = (np.argsort(order) % FOLDS)[group]
-    for c in range(codes.max() + 1):
-        if np.ptp(fold[codes == c]) == 0:
-            fold[codes == c] = -1
-    used = np.unique(fold[fold >= 0])[: math.ceil(FOLDS * ENOUGH / len(X))]
-    everything = np.arange(len(X))  # with one row for each class, there is nothing to hold out
-    return [(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in used] or [
-        (everything, everything)
-    ]
+class Verdict(NamedTuple):
+    """The temperature that suits some scores, and each held-out row's weighted losses under it."""
 
-
-class Fit(NamedTuple):
     temperature: float
-    brier: Array  # of each row, times its weight
+    brier: Array
     wrong: Array
 
 
-def assess(scores: Array, codes: Array, weights: Array, offsets: Array | float = 0.0) -> Fit:
-    """Fit the temperature of softmax(scores / temperature + offsets) to these rows, then score them."""
-    rows = np.arange(len(codes))
+@dataclass(frozen=True)
+class HeldOut:
+    """The classes of some held-out rows, with the weight and the subject of each."""
 
-    def loss(log_temperature: float) -> float:
-        own = softmax(scores / math.exp(log_temperature) + offsets)[rows, codes]
-        # The floor bounds what one wild row can cost. The penalty settles it when all rows are easy.
-        return -np.average(np.log(own + 1e-5), weights=weights) + 1e-5 * log_temperature**2
+    codes: Array
+    weights: Array
+    subjects: Array | None = None
 
-    coarse = min(np.arange(-1.0, 8.0, 2.0), key=loss)
-    temperature = math.exp(
-        minimize_scalar(loss, bounds=(max(coarse - 2, -2), coarse + 2), options={"xatol": 0.03}).x
-    )
-    posteriors = softmax(scores / temperature + offsets)
-    wrong = posteriors.argmax(axis=1) != codes
-    posteriors[rows, codes] -= 1
-    return Fit(temperature, weights * (posteriors**2).sum(axis=1), weights * wrong)
+    def judge(self, scores: Array, offsets: Array | float = 0.0) -> Verdict:
+        """Fit the T of softmax(scores / T + offsets) by likelihood, then score those posteriors."""
+        truth = np.arange(len(self.codes)), self.codes
+
+        def loss(log_temperature: float) -> float:
+            own = softmax(scores / math.exp(log_temperature) + offsets)[truth]
+            return log_temperature**2 / (2 * PRIOR_VARIANCE) - self.weights @ np.log(own + LEAST_POSTERIOR)
+
+        found = minimize_scalar(loss, bounds=LOG_TEMPERATURES, options={"xatol": TOLERANCE})
+        temperature = math.exp(found.x)
+        posteriors = softmax(scores / temperature + offsets)
+        wrong = posteriors.argmax(axis=1) != self.codes
+        posteriors[truth] -= 1
+        return Verdict(temperature, self.weights * (posteriors**2).sum(axis=1), self.weights * wrong)
+
+    def simplest(self, verdicts: list[Verdict]) -> int:
+        """The first that is within one standard error of the best Brier score."""
+        return simplest_within_one_error([verdict.brier for verdict in verdicts], self.subjects)
 
 
-def best_epoch(fits: list[Fit]) -> int:
-    """The last epoch that isn't clearly worse than the best, or 0 unless that one beats the start.
+def row_weights(codes: Array, priors: Array) -> Array:
+    """What gives each class its prior's share of these rows."""
+    return priors[codes] * len(codes) / np.bincount(codes)[codes]
 
-    Late epochs have the benefit of the doubt, since the falling rate has settled them.
-    """
-    best = min(fits, key=lambda fit: fit.brier.mean())
-    epoch = max(e for e, fit in enumerate(fits) if lead(best.brier, fit.brier) < 1.5)
-    start, end = fits[0], fits[epoch]
-    return epoch if lead(end.brier, start.brier) > 0.5 and lead(start.wrong, end.wrong) < 1 else 0
+
+def number_groups(groups: Any, n_rows: int) -> Array:
+    """Each row's subject, numbered from 0."""
+    if np.shape(groups) != (n_rows,):
+        raise ValueError(f"groups must name the subject of each of {n_rows} rows, not {np.shape(groups)}.")
+    subjects = pd.factorize(pd.Series(groups))[0]
+    if subjects.min() < 0:
+        raise ValueError(f"The group of row {subjects.argmin()} is missing (NaN or None).")
+    return subjects
+
+
+Splits = list[tuple[Array, Array]]  # each fold's training rows and held-out rows
+
+
+def split(
+    X: Array, codes: Array, subjects: Array | None, priors: Array, rng: np.random.Generator
+) -> tuple[Splits, HeldOut]:
+    """Folds, and their held-out rows end to end. Every class stays in every fold's training rows."""
+    subjects = copies_as_subjects(X) if subjects is None else subjects
+    fold = deal(subjects, FOLDS, rng, codes)
+    while lone := [c for c in range(len(priors)) if np.ptp(own := fold[codes == c]) == 0 and own[0] >= 0]:
+        fold[np.isin(subjects, subjects[np.isin(codes, lone)])] = -1
+    used = np.unique(fold[fold >= 0])[: math.ceil(FOLDS * ENOUGH / len(codes))]
+    splits = [(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in used]
+    # With one subject for each class, there is nothing to hold out.
+    splits = splits or [(np.arange(len(codes)), np.arange(len(codes)))]
+    held = np.concatenate([test for _, test in splits])
+    renumbered = np.unique(subjects[held], return_inverse=True)[1]
+    return splits, HeldOut(codes[held], row_weights(codes, priors)[held], renumbered)
