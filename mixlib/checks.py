@@ -16,6 +16,7 @@ from mixlib.jit import Array, in_pieces, inner_kernel
 GIB = 2**30
 MAX_BYTES = 8 * GIB
 DOUBLE = 8  # bytes
+USERS_FRAME = 5  # a warning's stacklevel, two calls within a `fit`
 LARGEST = 1e150  # beyond it, squares overflow
 P = ParamSpec("P")
 T = TypeVar("T")

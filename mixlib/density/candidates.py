@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mixlib import simd
-from mixlib.density.em import TINY, maximise
+from mixlib.density.em import maximise
 from mixlib.density.kernels import BLOCK, accumulate, evaluate, log_joint, new_strips, pack
-from mixlib.density.mixture import Parts, factorise, factorise_into, inverses
+from mixlib.density.mixture import TINY, Parts, factorise, factorise_into, inverses
 from mixlib.density.prior import shrink, typical_covariance
 from mixlib.folds import TIE
 from mixlib.jit import Array, inner_kernel, kernel
@@ -36,6 +36,7 @@ class Settings(NamedTuple):
     least_variance: float  # in any direction
     many_rows: float = math.inf  # with more than this, a candidate may be as thin as it likes
     prior_rows: float = 0.0  # v, in `prior`
+    tolerance: float = TOLERANCE
 
 
 @kernel
@@ -153,7 +154,7 @@ def _partial_em(
         for t in range(before):
             log_rest = math.log(max(1 - a[t], TINY))
             c, gain = climbing[t], total * log_rest + _share_out(shares, t, k, weights, fixed, log_rest)
-            if gain - gains[c] < TOLERANCE * inside or step == STEPS - 1:
+            if gain - gains[c] < settings.tolerance * inside or step == STEPS - 1:
                 found[0][c] = a[t]
                 _copy(means, t, found[1], c)
                 _copy(covariances, t, found[2], c)

@@ -22,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixlib.density import kernels
-from mixlib.density.mixture import Mixture, Parts, as_covariance, factorise, factorise_into
+from mixlib.density.mixture import TINY, Mixture, Parts, as_covariance, factorise, factorise_into
 from mixlib.density.prior import shrink, typical_covariance
 from mixlib.density.rows import PackedRows
 from mixlib.jit import PIECE, WORTH_A_THREAD, Array, inner_kernel, kernel
@@ -34,7 +34,6 @@ NO_TRACE = np.empty(0)
 PATIENCE = 5  # iterations; after fewer, the steep start of a run can hide a plateau
 FIXED_POINT = 1e-8  # of the tolerance: a smaller gain is rounding
 DECIMALS = 9
-TINY = 1e-300  # stands for a weight of 0 in a division
 COLLAPSED = -1e290  # an objective below this holds a row that no component can reach
 UNINTERRUPTED = 10 * PIECE  # multiply-adds between looks for Ctrl-C
 SHARP = 1e4  # narrows components so far that the E-step assigns each row outright
@@ -114,8 +113,11 @@ def _m_step(moments: Array, weight: float, factors: Array, how: MStep, typical: 
 def has_converged(trace: Array, tol: float, patience: int) -> bool:
     """Whether the gain still to come, as a geometric series, has been under `tol` so many times in a row.
 
-    On a plateau the gains are small but stop shrinking, so the series has no sum and EM goes on.
+    On a plateau the gains are small but stop shrinking, so the series has no sum and EM goes on. With a
+    patience of 0 there is no such care, and it is enough that the last gain is under `tol`.
     """
+    if patience == 0:
+        return len(trace) > 1 and abs(trace[-1] - trace[-2]) < tol
     for i in range(len(trace) - 1, len(trace) - 1 - patience, -1):
         if i < 2:
             return False
@@ -177,7 +179,7 @@ def run(
             done = _iterate(rows.strips, rows.weights, rows.weight, how, parts, room, done, tol, patience)
         else:
             offsets, factors = factorise(weights, covariances, how.blur)
-            log_likelihood, moments = rows.sweep(offsets, means, factors)
+            log_likelihood, moments = rows.sweep(offsets, means, factors, how.tied)
             _m_step(moments, rows.weight, factors, how, np.zeros(factors.shape[1:]), parts)
             trace[done] = log_likelihood / rows.weight
             done += 1
@@ -200,7 +202,7 @@ def assign(rows: PackedRows, means: Array, metric: Array, how: MStep) -> Parts:
     k = len(means)
     parts = np.zeros(k), means.copy(), np.empty((k, *metric.shape))
     factors = SHARP * metric[None].repeat(k, axis=0)
-    moments = rows.sweep(np.zeros(k), means, factors)[1]
+    moments = rows.sweep(np.zeros(k), means, factors, how.tied)[1]
     how = how if how.prior_covariance.size else how._replace(prior_rows=0.0)
     _m_step(moments, rows.weight, factors, how, metric, parts)
     return parts

@@ -25,8 +25,7 @@ M is summed over components and columns, PI is 3.14159..., and lnG is the log of
 import numpy as np
 from scipy.special import gammaln
 
-from mixlib.density.em import TINY
-from mixlib.density.mixture import Parts, factorise
+from mixlib.density.mixture import TINY, Parts, factorise
 from mixlib.density.rows import PackedRows
 from mixlib.jit import Array
 

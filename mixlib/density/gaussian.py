@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from mixlib.checks import (
     DOUBLE,
+    USERS_FRAME,
     all_or_nothing,
     check_amount,
     check_array,
@@ -22,7 +23,7 @@ from mixlib.checks import (
 )
 from mixlib.density import em, starts
 from mixlib.density.clusters import MixtureDensity, check_matrices, check_mixing_weights, is_full
-from mixlib.density.mixture import IDENTITY, Mixture, Parts, as_covariance, inverses, to_components
+from mixlib.density.mixture import IDENTITY, Mixture, as_covariance, inverses, to_components
 from mixlib.density.rows import PackedRows
 from mixlib.jit import Array, Progress
 from mixlib.prepare.columns import by_weight, measure
@@ -72,13 +73,13 @@ class GaussianMixture(MixtureDensity):
         The most iterations in a run of EM.
     tol : float or "auto"
         EM stops when the gain still to come in mean log-likelihood is under this. "auto" is a small share
-        of what the parameters gain by fitting noise, and at least 0.0001.
+        of what the parameters gain by fitting noise, and at least 0.0003.
     reg_covar : float, array of shape (d,) or "auto"
         Added to each variance. "auto" is the variance of each column's own rounding, up to 0.1% of its whole.
-    n_init : int
-        How many starts compete. Only the best is run to the end.
+    n_init : int or "auto"
+        How many starts compete. Only the best is run to the end. "auto" is three to eight, as time allows.
     init_params : {"kmeans", "k-means++", "random", "random_from_data"}
-        How each start finds its means.
+        How each start finds its means. The default takes turns with the second and the fourth.
     weights_init, means_init, precisions_init : arrays, optional
         Starting values, shaped like the attributes. With `means_init` there is only one start.
     prior_rows : float
@@ -128,7 +129,7 @@ class GaussianMixture(MixtureDensity):
         max_iter: int = 1000,
         tol: Any = "auto",
         reg_covar: Any = "auto",
-        n_init: int = 6,
+        n_init: Any = "auto",
         init_params: str = "kmeans",
         weights_init: Any = None,
         means_init: Any = None,
@@ -182,14 +183,11 @@ class GaussianMixture(MixtureDensity):
         check_choice(self.init_params, "init_params", starts.METHODS)
         if n < k:
             raise ValueError(f"X has {n} rows (n_samples = {n}), too few for {k} components.")
-        squares = k * is_full(self.covariance_type) + (self.covariance_type == "orthogonal")
-        require_memory(
-            DOUBLE * (COPIES * d * (k + d * squares) + max_iter), f"{k:,} components of {d:,} columns"
-        )
+        matrices = k * is_full(self.covariance_type) + (self.covariance_type == "orthogonal")
+        numbers = COPIES * (k * d + matrices * d * d) + max_iter
+        require_memory(DOUBLE * numbers, f"{k:,} components of {d:,} columns")
 
-        bar = (
-            Progress(desc="EM", unit=" iterations", miniters=self.verbose_interval) if self.verbose else None
-        )
+        bar = Progress(desc="EM", miniters=self.verbose_interval) if self.verbose else None
         with nullcontext() if bar is None else bar:
             try:
                 climb = self._climb(X, weights, int if bar is None else bar.update)
@@ -204,65 +202,64 @@ class GaussianMixture(MixtureDensity):
         self.converged_ = climb.converged
         if max_iter and not self.converged_:
             message = f"EM did not converge in max_iter={max_iter} iterations. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warnings.warn(message, ConvergenceWarning, stacklevel=USERS_FRAME)
         if (found := len(climb.mixture.weights)) < k:
             message = f"These rows support only {found} of the {k} components that were asked for."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warnings.warn(message, ConvergenceWarning, stacklevel=USERS_FRAME)
         return climb.mixture
 
     def _climb(self, X: Array, weights: Array, progress: Callable[[int], object]) -> em.Climb:
         """Find a start, and run EM from it on all rows."""
-        earlier, patience = em.NO_TRACE, em.PATIENCE
+        kind, earlier, settled = self.covariance_type, em.NO_TRACE, False
         if self.warm_start and "mixture_" in vars(self):
             last, earlier = self.mixture_, vars(self).get("_history", earlier)
-            check_array(last.means, "Under warm_start, the last means_", (len(last.means), X.shape[1]))
+            check_array(last.means, "Under warm_start, means_", (self.n_components, X.shape[1]))
             rows, start = PackedRows(X, weights, last.centre, last.transform), last.parts
         else:
-            transform = (
-                principal_axes(X, weights).T.copy() if self.covariance_type == "orthogonal" else IDENTITY
-            )
+            transform = principal_axes(X, weights).T.copy() if kind == "orthogonal" else IDENTITY
             rows = PackedRows(X, weights, self.preparation_.centre, transform)
-            start, converged_on_sample = self._start(X, weights, rows, progress)
-            patience = 1 if converged_on_sample else patience
+            start, settled = self._start(X, weights, rows, progress)
 
         how = self._m_step(rows.transform)
         if self.n_components == 1 and not rows.incomplete:  # one iteration is exact
-            return em.run(rows, start, how, min(self.max_iter, 1), 0.0)._replace(converged=True)
-        tol = starts.tolerance(start[2], rows.weight) if self.tol == "auto" else check_amount(self.tol, "tol")
+            return em.run(rows, start, how, min(self.max_iter, 1), tol=0.0)._replace(converged=True)
+        if self.tol == "auto":
+            tol = starts.tolerance(kind, self.n_components, X.shape[1], len(X))
+            patience = 0 if settled else em.PATIENCE  # any plateau was waited out on the sample
+        else:
+            tol, patience = check_amount(self.tol, "tol"), em.PATIENCE
         climb = em.run(rows, start, how, self.max_iter, tol, patience, earlier, progress)
         self._history = np.append(earlier, climb.trace)[-2 * em.PATIENCE :]
         return climb
 
     def _start(
         self, X: Array, weights: Array, rows: PackedRows, progress: Callable[[int], object]
-    ) -> tuple[Parts, bool]:
+    ) -> tuple[Any, bool]:
         """What was given of the start, completed by a search, and whether that has converged on a sample."""
-        k, d, full = self.n_components, X.shape[1], is_full(self.covariance_type)
-        given: list[Any] = [self.weights_init, self.means_init, self.precisions_init]
+        k, d, kind, columns = self.n_components, X.shape[1], self.covariance_type, self.preparation_
+        given: list[Any] = [None, None, None]
         if self.weights_init is not None:
             given[0] = check_mixing_weights(self.weights_init, "weights_init", k)
         if self.means_init is not None:
-            given[1] = to_components(
-                check_array(self.means_init, "means_init", (k, d)), rows.centre, rows.transform
-            )
+            means = check_array(self.means_init, "means_init", (k, d))
+            given[1] = to_components(means, rows.centre, rows.transform)
         if self.precisions_init is not None:
-            factors = check_matrices(self.precisions_init, "precisions_init", self.covariance_type, k, d)[1]
-            given[2] = inverses(factors) if full else factors**2
+            factors = check_matrices(self.precisions_init, "precisions_init", kind, k, d)[1]
+            given[2] = inverses(factors) if is_full(kind) else factors**2
         if all(part is not None for part in given):
-            return (given[0], given[1], given[2]), False
+            return given, False
 
-        how, on_sample = self._m_step(rows.transform, searching=True), False
-        if k == 1 or self.means_init is not None:
-            metric = as_covariance(1 / self.preparation_.spread, full)
-            found = em.assign(rows, np.zeros((1, d)) if given[1] is None else given[1], metric, how)
+        how, settled = self._m_step(rows.transform, searching=True), False
+        if k == 1 or given[1] is not None:
+            means = np.zeros((1, d)) if given[1] is None else given[1]
+            found = em.assign(rows, means, as_covariance(1 / columns.spread, is_full(kind)), how)
         else:
-            rng, n_init = np.random.default_rng(self.random_state), check_count(self.n_init, "n_init")
-            search = starts.StartSearch(
-                k, full, self.preparation_, rows.transform, how, self.max_iter, rng, progress
-            )
-            found, on_sample = search.best(X, weights, self.init_params, n_init)
+            rng = np.random.default_rng(self.random_state)
+            n_init = None if self.n_init == "auto" else check_count(self.n_init, "n_init")
+            search = starts.StartSearch(k, kind, columns, rows.transform, how, self.max_iter, rng, progress)
+            found, settled = search.best(X, weights, self.init_params, n_init)
         start = [own if part is None else part[: len(own)] for part, own in zip(given, found, strict=True)]
-        return (start[0], start[1], start[2]), on_sample
+        return start, settled
 
     def _m_step(self, transform: Array, searching: bool = False) -> em.MStep:
         """How covariances are estimated: in the last run as was asked, and more warily in the search."""

@@ -16,6 +16,7 @@ from mixlib.density import candidates, em
 from mixlib.density.kmeans import kmeans
 from mixlib.density.mixture import IDENTITY, Mixture, Parts
 from mixlib.density.rows import PackedRows
+from mixlib.density.starts import tolerance
 from mixlib.folds import TIE, simplest_within_one_error
 from mixlib.jit import Array
 
@@ -27,6 +28,8 @@ SEARCH_ROWS = 5000  # candidates are found on at most this many
 
 class Growth:
     """The published method, on weighted rows X whose columns are centred and in units of their spread."""
+
+    tolerance = TOLERANCE
 
     def __init__(self, X: Array, weights: Array, blur: Array, rng: np.random.Generator) -> None:
         (n, d), self.rng, self.how = X.shape, rng, em.MStep(blur)
@@ -73,7 +76,7 @@ class Growth:
         return metrics
 
     def climb(self, start: Parts, max_iter: int = MAX_ITER) -> em.Climb:
-        return em.run(self.rows, start, self.how, max_iter, TOLERANCE)
+        return em.run(self.rows, start, self.how, max_iter, self.tolerance)
 
     @staticmethod
     def choose(losses: Sequence[Array]) -> int:
@@ -85,6 +88,7 @@ class Growth:
 # These were chosen on simulated clusters, and on the toy problems with seeds that no table uses.
 PRIOR_ROWS, CANDIDATE_PRIOR_ROWS = 4.0, 1.0
 LEAST_CANDIDATES = 30  # over all components
+CANDIDATES_WORK = 1e8  # multiply-adds in a step of them all, which leaves few on a wide table
 ROWS_PER_COLUMN = 10  # that make a thin candidate more than chance
 LEAST_GAIN = 2.0  # nats in all, for each component; a tiny gain on every row has no standard error
 FEW_COLUMNS = 4
@@ -92,7 +96,7 @@ KMEANS_RUNS, KMEANS_ROUNDS = 4, 6
 
 
 class GuardedGrowth(Growth):
-    """mixlib's default, which mends three faults of the published method.
+    """mixlib's default, which mends four faults of the published method.
 
     - It fits thin components through a few chance rows. So covariances get the prior, and the size is chosen
       by the one-standard-error rule.
@@ -100,13 +104,19 @@ class GuardedGrowth(Growth):
       covariance, the first splits get more of them, and a thin one is kept if it has many rows.
     - In many columns, two random rows differ mostly by noise, and where cells are missing, candidates chase
       the imputed values. So there, a start from k-means competes too.
+    - In many columns, it spends most of its time on gains that only fit noise. So EM stops short of those.
     """
 
     def __init__(self, X: Array, weights: Array, blur: Array, rng: np.random.Generator) -> None:
         super().__init__(X, weights, blur, rng)
         self.how = self.how._replace(prior_rows=PRIOR_ROWS)
-        many_rows = float(ROWS_PER_COLUMN * X.shape[1])
-        self.settings = self.settings._replace(many_rows=many_rows, prior_rows=CANDIDATE_PRIOR_ROWS)
+        noise = tolerance("full", 2, X.shape[1], len(X))
+        self.tolerance = max(TOLERANCE, noise)
+        self.settings = self.settings._replace(
+            many_rows=float(ROWS_PER_COLUMN * X.shape[1]),
+            prior_rows=CANDIDATE_PRIOR_ROWS,
+            tolerance=max(candidates.TOLERANCE, noise),
+        )
 
     def starts(self, mixture: Mixture, X: Array) -> list[Parts]:
         starts, (n, d), k = super().starts(mixture, X), X.shape, len(mixture.weights) + 1
@@ -118,7 +128,9 @@ class GuardedGrowth(Growth):
         return starts
 
     def metrics(self, size: int) -> Array:
-        d, turns = self.X.shape[1], np.arange(max(CANDIDATES, LEAST_CANDIDATES // size))
+        n, d = self.X.shape
+        affordable = max(int(CANDIDATES_WORK / (n * d * d)), 2)
+        turns = np.arange(min(max(CANDIDATES, LEAST_CANDIDATES // size), affordable))
         column = (self.rng.integers(d) + turns // 2) % d
         return np.eye(d + 1)[np.where(turns % 2, d, column)]
 

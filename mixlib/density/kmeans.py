@@ -10,8 +10,6 @@ from mixlib.density.rows import PackedRows
 from mixlib.jit import Array, kernel, run_in_pieces
 from mixlib.simd import LANES, larger, load, repeat, store, total
 
-SETTLED = 1e-3  # a round that lowers the squared distances by a smaller share is the last
-
 
 @kernel
 def _seed(Z: Array, weights: Array, draws: Array, means: Array) -> None:
@@ -49,14 +47,11 @@ def _seed(Z: Array, weights: Array, draws: Array, means: Array) -> None:
 def _lloyd(Z: Array, weights: Array, rounds: int, means: Array) -> None:
     """Move each mean to the centre of the rows nearest to it. That is EM with very narrow components."""
     k, d = means.shape
-    offsets, factors, before = np.zeros(k), np.full((k, 1, d), SHARP), -np.inf
+    offsets, factors = np.zeros(k), np.full((k, 1, d), SHARP)
     shares, variances, blur = np.empty(k), np.empty((k, 1, d)), np.zeros(d)
     for _ in range(rounds):
-        nearness, moments = kernels.sweep(Z, weights, offsets, means, factors)
+        moments = kernels.sweep(Z, weights, offsets, means, factors)[1]
         maximise(moments, 1.0, blur, shares, means, variances)
-        if nearness - before <= -SETTLED * nearness:
-            break
-        before = nearness
 
 
 def kmeans(
@@ -76,5 +71,5 @@ def kmeans(
             _seed(strips, rows.weights, draws[i], means[i])
             _lloyd(strips, rows.weights, rounds, means[i])
 
-    run_in_pieces(work, n_runs, n_runs * rounds * rows.cost(means[0, :, None]))
+    run_in_pieces(work, n_runs, n_runs * (2 + rounds) * rows.cost(means[0, :, None]))
     return means @ np.linalg.inv(metric).T if len(metric) > 1 else means / metric

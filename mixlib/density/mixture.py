@@ -32,6 +32,7 @@ IDENTITY = np.empty((0, 0))
 COLUMN_COST, EXP_COST = 4, 25  # in multiply-adds, to judge what is worth a thread
 ROUNDING = 1e-13  # of a variance: what elimination can leave of it by rounding alone
 INDEFINITE = -1e-8  # of a variance: a pivot below this is no rounding
+TINY = 1e-300  # stands for a weight of 0 in a division
 HUGE = 1e100  # a product within this of 1 can take one more factor
 
 Parts = tuple[Array, Array, Array]  # a mixture's weights, means and covariances

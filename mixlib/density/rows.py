@@ -7,8 +7,8 @@ import numpy as np
 
 from mixlib.checks import has_missing
 from mixlib.density import incomplete, kernels
-from mixlib.density.mixture import IDENTITY, row_cost
-from mixlib.jit import Array, in_pieces, run_in_pieces
+from mixlib.density.mixture import IDENTITY, TINY, row_cost
+from mixlib.jit import WORTH_A_THREAD, Array, in_pieces, run_in_pieces
 from mixlib.simd import LANES
 
 LARGE = 2**26  # bytes
@@ -55,8 +55,10 @@ class PackedRows:
     def cost(self, covariances: Array) -> int:
         return self.weights.size * row_cost(covariances)
 
-    def sweep(self, offsets: Array, means: Array, factors: Array) -> tuple[float, Array]:
+    def sweep(self, offsets: Array, means: Array, factors: Array, tied: bool = False) -> tuple[float, Array]:
         """The weighted log-likelihood and the moments, on all threads. Pieces are added in a fixed order."""
+        if tied and not self.incomplete and self.cost(factors) > WORTH_A_THREAD:
+            return self._sweep_tied(offsets, means, factors[0])
         self.wait -= 1
         strips = self.strips if self.wait < 0 else None
 
@@ -78,3 +80,24 @@ class PackedRows:
             log_likelihood += (weights * log_density).sum()
             moments += expected
         return log_likelihood, moments
+
+    def _sweep_tied(self, offsets: Array, means: Array, factor: Array) -> tuple[float, Array]:
+        """Where components share a covariance, one whitening of the rows serves them all.
+
+        Only the sum of their scatters is needed then: the rows' whole scatter, less that between the means.
+        """
+        (k, d), weights = means.shape, self.weights.ravel()[: len(self.X)]
+        white = PackedRows(self.X, weights, self.centre, factor)
+        log_likelihood, diagonal = white.sweep(offsets, means @ factor.T, np.ones((k, 1, d)))
+        mass, first = diagonal[:, :1, :1], np.linalg.solve(factor, diagonal[:, 1].T).T[:, None]
+        shifts = first / np.maximum(mass, TINY)
+        moved = means[:, None] + shifts
+        within = self.scatter - (mass * moved.mT * moved).sum(axis=0)
+        second = mass * (within / self.weight + shifts.mT * shifts)
+        return log_likelihood, np.concatenate([diagonal[:, :1], first, second], axis=1)
+
+    @cached_property
+    def scatter(self) -> Array:
+        """About the centre."""
+        centred = self.X - self.centre
+        return (centred.T * self.weights.ravel()[: len(centred)]) @ centred

@@ -4,8 +4,8 @@ They are told by the gap between them and the rest of their column. The gap is m
 distance from the rest's outermost value to its nearest quartile, which is about two standard deviations for
 a Gaussian column, and far more for a skewed one.
 
-- A value that recurs is a fill value if the gap is over one tail. Gaps are natural in a column of few
-  distinct values, so there it must be over WILD tails divided by their number.
+- A value that occurs OFTEN is a fill value if the gap is over one tail, and one that occurs half as often if
+  it is over two. Gaps are natural among few distinct values, so it must be over WILD / their number too.
 - A value that occurs once is wild if the gap is over WILD tails. It would decide any sum of squares, so it is
   left out of the fit. In a new row it is an outlier like any other.
 """
@@ -16,9 +16,12 @@ from typing import Any
 
 import numpy as np
 
+from mixlib.checks import USERS_FRAME
 from mixlib.jit import Array
 
 WILD = 50  # tails: about 100 standard deviations, which no tail reaches by chance
+OFTEN = 6  # times; set so that the heavy tails of public tables raise few false alarms
+QUARTILE = 4
 MOST_CODES = 3  # at each end of a column, as in -999, -998 and -997
 LEVELS_PER_CODE = 5  # so that a few distinct values are not cut into two equal clusters
 SHORTEST_TAIL = 10  # distinct values; the span of fewer would often be short by chance
@@ -43,7 +46,8 @@ def find_fills(X: Array, names: Sequence[Any] | None = None) -> tuple[Array, Fil
             f"{', '.join(f'{value:g}' for value in values)} in column {j if names is None else names[j]!r}"
             for j, values in detached.items()
         )
-        warnings.warn(f"Taken for missing, being far from the rest of their columns: {found}.", stacklevel=2)
+        message = f"Taken for missing, being far from the rest of their columns: {found}."
+        warnings.warn(message, stacklevel=USERS_FRAME)
     return without_fills(X, detached), fills
 
 
@@ -59,15 +63,15 @@ def without_fills(X: Array, fills: Fills) -> Array:
 def _detached(levels: Array, counts: Array, extremes: list[float]) -> list[tuple[float, bool]]:
     """Those of a column's distinct values, sorted from one end, that lie beyond a gap, and if each recurs."""
 
-    def recurs(i: int) -> bool:
-        # In a table of copied rows every value is repeated, and that doesn't count.
-        return bool(counts[i] > np.gcd.reduce(counts)) or extremes.count(levels[i]) > 1
+    def times(i: int) -> int:
+        """How often a value occurs, here and at the ends of other columns. Repeating a table adds nothing."""
+        return counts[i] // np.gcd.reduce(counts) + max(extremes.count(levels[i]) - 1, 0)
 
     most = min(MOST_CODES, max(len(levels) // LEVELS_PER_CODE, 1), len(levels) - 2)
     for cut in range(most, 0, -1):
         rest = levels[cut:]
-        quartile = rest[min(max(len(rest) // 4, SHORTEST_TAIL), len(rest) - 1)]
+        quartile = rest[min(max(len(rest) // QUARTILE, SHORTEST_TAIL), len(rest) - 1)]
         gap = (levels[cut - 1] - rest[0]) / (rest[0] - quartile)
-        if gap > WILD or (gap > max(1, WILD / len(rest)) and recurs(cut - 1)):
-            return [(float(levels[i]), recurs(i)) for i in range(cut)]
+        if gap > max(1, WILD / len(rest)) and gap > (OFTEN / n if (n := times(cut - 1)) > 1 else WILD):
+            return [(float(levels[i]), times(i) > 1) for i in range(cut)]
     return []
