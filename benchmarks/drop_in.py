@@ -43,7 +43,9 @@ class Substitution:
 
 def main() -> None:
     suite, plugin = Suite(__file__), Substitution()
-    functions = [node for node in ast.parse(inspect.getsource(theirs)).body if isinstance(node, ast.FunctionDef)]
+    functions = [
+        node for node in ast.parse(inspect.getsource(theirs)).body if isinstance(node, ast.FunctionDef)
+    ]
     public = [f.name for f in functions if f.name.startswith("test_") and not uses_private_names(f)]
     pytest.raises, pytest.warns = (partial(without_wording, check) for check in (pytest.raises, pytest.warns))
     options = "-q", "--tb=line", "-p", "no:cacheprovider", "-c", os.devnull, "--rootdir", "."

@@ -66,9 +66,9 @@ def test_resolution():
     rounded[0] = rounded.mean()  # as if it had been filled in
     mostly_zero = np.where(np.arange(300) % 4, 0, COLUMNS["skewed"] - 100)
     columns = measure(np.column_stack([X[:, 0], rounded, mostly_zero]))
-    assert columns.step[0] == np.diff(np.sort(X[:, 0])).min()
-    assert columns.step[1] == 2
-    assert columns.blur[2] == pytest.approx(mostly_zero.var())
+    assert columns.step[0] < X[:, 0].std() / 100
+    assert columns.step[1] == pytest.approx(2)
+    assert columns.judging_blur[2] > 2 * mostly_zero.var()
 
 
 def test_a_column_whose_few_values_the_sample_misses():

@@ -269,7 +269,7 @@ class GaussianMixture(MixtureDensity):
         if blur is None:
             blur = np.minimum(columns.blur, MOST_BLUR * columns.spread**2)
         if searching:
-            blur, prior_rows = np.maximum(blur, columns.blur), prior_rows or starts.PRIOR_ROWS
+            blur, prior_rows = np.maximum(blur, columns.judging_blur), prior_rows or starts.PRIOR_ROWS
         if transform.size:
             blur = transform**2 @ blur
         spherical = ~columns.empty if kind == "spherical" else em.NO_COLUMNS

@@ -79,8 +79,8 @@ class GreedyMixture(MixtureDensity):
         points, weights = merge_copies(X[:, kept], copies_as_subjects(X[:, kept]))
         points, blur = np.ascontiguousarray((points - centre) / spread), columns.blur[kept] / spread**2
         if self.cv is not None:
-            # With twice the blur, the steps of a rounded column's histogram are no reason to grow either.
-            size, scores = self._cross_validate(method, points, weights, 2 * blur, size, rng)
+            judging_blur = columns.judging_blur[kept] / spread**2
+            size, scores = self._cross_validate(method, points, weights, judging_blur, size, rng)
             self.cv_scores_ = scores - np.log(spread).sum()
         grown = next(islice(method(points, weights, blur, rng), size - 1, None))
 

@@ -4,8 +4,8 @@
 2. They compete by successive halving: all take a few iterations, and the better half go on for twice as many.
 3. On a large table that happens on a sample, and the winner converges on larger and larger ones.
 
-All of this is under the covariance prior and the blur of each column's resolution. Otherwise the winner would
-be whichever start put a spike on a few rows, or on a value that many rows share.
+All of this is under the covariance prior, and the columns' `judging_blur`. Otherwise the winner
+would be whichever start put a spike on a few rows, or on a value that many rows share.
 """
 
 from collections import Counter

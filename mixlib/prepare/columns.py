@@ -19,7 +19,7 @@ CAREFUL_SAMPLE = 20_000  # before a search, beside which it costs nothing
 DECILE = 10
 DECILE_RANGE = 2.56  # from the first decile of a Gaussian to its last, in standard deviations
 ROWS_PER_LEVEL = 4  # with more on average, a column is rounded and not continuous
-OUTLIERS = 3  # a standard deviation of more spreads than this is the work of outliers
+WIDEST_STEP = 10  # spreads; a value that must reach further is an outlier, however common
 UNIFORM = 12  # a uniform distribution's variance is its squared width over this
 CONSTANT_STEP = 1e-3  # of the other columns' spread; any width would do, since all rows share it
 
@@ -46,8 +46,13 @@ class Columns:
 
     @property
     def blur(self) -> Array:
-        """The variance of rounding to `step`."""
-        return self.step**2 / UNIFORM
+        """The variance of rounding to `step`, up to the column's own."""
+        return np.minimum(self.step**2 / UNIFORM, self.spread**2)
+
+    @property
+    def judging_blur(self) -> Array:
+        """Twice that variance, in full. Fits that are compared under it gain nothing by following steps."""
+        return 2 * self.step**2 / UNIFORM
 
     def apply(self, X: Array) -> Array:
         """New rows, with the cells that this table took for missing as NaN."""
@@ -96,16 +101,15 @@ def _measure_sorted(columns: Array) -> Array:
         values = column[:n]
         measures[0, j] = values[n // 2]
         if values[0] < values[-1]:
-            deviation, deciles = values.std(), values[n - 1 - n // DECILE] - values[n // DECILE]
-            measures[1, j] = deciles / DECILE_RANGE if deciles > 0 else deviation
-            widest = min(deviation, OUTLIERS * measures[1, j])  # the blur stays within the column's variance
-            measures[2, j] = min(_resolution(values), math.sqrt(UNIFORM) * widest)
+            deciles = values[n - 1 - n // DECILE] - values[n // DECILE]
+            measures[1, j] = deciles / DECILE_RANGE if deciles > 0 else values.std()
+            measures[2, j] = min(_resolution(values), WIDEST_STEP * measures[1, j])
     return measures
 
 
 @kernel
 def _resolution(values: Array) -> float:
-    """`Columns.step` for sorted values: the reach of the commonest value, or the least if several tie.
+    """`Columns.step` for sorted values: the reach of the commonest value, or a typical one if several tie.
 
     In an otherwise continuous column, a value reaches as far as it takes to gather as many other rows as it
     has. In a rounded one all values are common, so it gathers only as many as its majority, and at least two.
@@ -119,7 +123,8 @@ def _resolution(values: Array) -> float:
             edges[levels] = i
             most = max(most, i - edges[levels - 1])
     rounded = levels * ROWS_PER_LEVEL < n - most
-    gathered, step = min(max(most - (n - most), 2) if rounded else most, n - most), math.inf
+    gathered = min(max(most - (n - most), 2) if rounded else most, n - most)
+    log_reach, tied = 0.0, 0
     for level in range(levels):
         below, above = edges[level] - 1, edges[level + 1]
         if above - edges[level] == most:
@@ -129,5 +134,5 @@ def _resolution(values: Array) -> float:
                 up = values[above] - value if above < n else math.inf
                 reach = min(down, up)
                 below, above = (below - 1, above) if down < up else (below, above + 1)
-            step = min(step, reach)
-    return step
+            log_reach, tied = log_reach + math.log(reach), tied + 1
+    return math.exp(log_reach / tied)

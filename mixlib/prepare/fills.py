@@ -20,7 +20,7 @@ from mixlib.checks import USERS_FRAME
 from mixlib.jit import Array
 
 WILD = 50  # tails: about 100 standard deviations, which no tail reaches by chance
-OFTEN = 6  # times; set so that the heavy tails of public tables raise few false alarms
+OFTEN = 5  # times; set so that the heavy tails of public tables raise few false alarms
 QUARTILE = 4
 MOST_CODES = 3  # at each end of a column, as in -999, -998 and -997
 LEVELS_PER_CODE = 5  # so that a few distinct values are not cut into two equal clusters
