@@ -204,6 +204,7 @@ import mixlib, mixlib.workbook.cli, mixlib.workbook.plots.explorer
 filters, digits = list(warnings.filters), sklearn.datasets.load_digits()
 mixlib.GaussianMixture(3, random_state=0).fit(np.random.default_rng(0).normal(size=(50_000, 3)) ** 3)
 mixlib.GradientFeatures().fit_transform(digits.images)
+mixlib.AutoClass(2, random_state=0).fit(digits.data[:100, 18:22])
 print([name for name, value in state().items() if value != before[name]], warnings.filters == filters)
 """
     assert python(code, stderr=None) == "[] True"
