@@ -21,4 +21,4 @@ def clusters(n: int, d: int, k: int, seed: int = 0) -> tuple[Array, Array]:
 def digits() -> tuple[Array, Array]:
     """Chen et al.'s 120 features of the 60,000 training images, and their labels."""
     images, labels, _, _ = load_mnist()
-    return PCA(120).fit_transform(GradientFeatures().fit_transform(images)), labels
+    return PCA(120).fit_transform(GradientFeatures(clean=False).fit_transform(images)), labels

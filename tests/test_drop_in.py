@@ -102,3 +102,13 @@ def test_a_component_that_dies_is_reported():
 def test_a_large_table_keeps_its_small_distant_cluster():
     rows = np.vstack([naive.clusters(n=20_000)[0], np.random.default_rng(0).normal(200, 1, (12, 2))])
     assert GaussianMixture(4, random_state=0).fit(rows).weights_.min() == pytest.approx(12 / len(rows))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_large_tied_fit_follows_scikit_learn():
+    rows = naive.clusters(n=3000, centres=100 + 2 * np.eye(3, 20))[0]
+    settings = {"weights_init": [0.2, 0.3, 0.5], "means_init": rows[::3000], "precisions_init": np.eye(20)}
+    settings |= {"covariance_type": "tied", "max_iter": 5, "tol": 0, "reg_covar": 0}
+    ours, theirs = GaussianMixture(3, **settings).fit(rows), mixture.GaussianMixture(3, **settings).fit(rows)
+    for name in "weights_", "means_", "covariances_", "lower_bounds_":
+        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-8)

@@ -311,6 +311,12 @@ def test_a_nearly_redundant_column_can_hold_all_the_information():
     assert model.score(*model.sample(500)) > 0.99
 
 
+def test_three_thin_parallel_clusters_are_nearly_always_found():
+    samples = (naive.clusters(seed, 200, [(0, 0), (0, 10), (0, 20)]) for seed in range(20))
+    turn = np.diag([20, 0.1]) @ [[0.8, 0.6], [-0.6, 0.8]]
+    assert sum(finds(GaussianMixture(3), rows @ turn, labels) for rows, labels in samples) >= 17
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_greedy_em_finds_clusters_among_many_columns_of_noise(seed):
     rows, labels = naive.clusters(seed, 150, 10 * np.eye(3, 20))

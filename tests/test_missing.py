@@ -117,3 +117,10 @@ def test_one_gaussian_has_the_sample_covariance_of_a_flag(share):
     rng = np.random.default_rng(0)
     rows = np.column_stack([rng.normal(size=2000), rng.random(2000) < share])
     assert_allclose(GaussianMixture(1).fit(rows).covariances_[0], np.cov(rows.T), rtol=0.01)
+
+
+@each(DENSITIES)
+def test_no_row_needs_to_be_complete(estimator):
+    rows = X.copy()
+    rows[np.arange(len(X)), np.arange(len(X)) % 4] = np.nan
+    assert fit(estimator, rows).score(X) > fit(estimator, X).score(X) - 1

@@ -53,7 +53,9 @@ class PackedRows:
         return strips
 
     def cost(self, covariances: Array) -> int:
-        return self.weights.size * row_cost(covariances)
+        """Of a sweep, in multiply-adds."""
+        slow_rows = len(self.incomplete[0]) if self.incomplete else 0
+        return (self.weights.size + incomplete.SLOWER * slow_rows) * row_cost(covariances)
 
     def sweep(self, offsets: Array, means: Array, factors: Array, tied: bool = False) -> tuple[float, Array]:
         """The weighted log-likelihood and the moments, on all threads. Pieces are added in a fixed order."""
