@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: reproduce test lab site lock
+.PHONY: reproduce test lab site check-site lock
 
 reproduce: $(READY)
 	$(BIN)/mixlib reproduce
@@ -19,6 +19,11 @@ lab: $(READY)
 
 site: $(READY)
 	$(BIN)/mixlib site
+
+# Needs Chromium. Playwright is large and only this uses it, so it is not in the lock file.
+check-site: site
+	$(BIN)/python -m pip install --quiet "playwright>=1.66,<2"
+	$(BIN)/python tests/browser.py site
 
 # For maintainers; needs uv. One file serves every Python from 3.11 on, through markers.
 lock:

@@ -8,6 +8,7 @@ dependencies:
   - distributed
   - editables
   - filelock>=4
+  - furo>=2025.12
   - hatchling>=1.27
   - ipykernel>=7
   - ipywidgets>=8.1
@@ -16,7 +17,7 @@ dependencies:
   - jupyterlab>=4.4
   - matplotlib-base>=3.11
   - mypy
-  - nbconvert-core>=7.16
+  - myst-nb>=1.3
   - nbval>=0.11
   - numba>=0.68
   - numpy>=2.4
@@ -26,6 +27,7 @@ dependencies:
   - ruff
   - scikit-learn>=1.9
   - scipy>=1.17
+  - sphinx>=8.2
   - threadpoolctl>=3.6
   - tqdm>=4.70
   - pip

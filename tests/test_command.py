@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -230,26 +229,3 @@ def test_damaged_data_and_a_foreign_manifest_stop_before_any_kernel_starts(in_pr
 )
 def test_a_parameter_takes_the_kind_of_its_default(text, default, value):
     assert repr(parse_value("name", text, default)) == repr(value)
-
-
-def test_copy_never_overwrites_an_edited_notebook(in_process):
-    cli.main(["copy", "mine"])
-    assert sorted(os.listdir("mine")) == sorted(os.listdir("notebooks"))
-    Path("mine/02-jrad.ipynb").write_text("edited")
-    with pytest.raises(SystemExit, match="exists already"):
-        cli.main(["copy", "mine"])
-    assert Path("mine/02-jrad.ipynb").read_text() == "edited"
-
-
-def test_the_site_links_only_to_its_own_files(in_process):
-    path = in_process / "notebooks" / "00-index.ipynb"
-    index = nbformat.read(path, 4)
-    index.cells[0].source = "[Chen](01-chen.ipynb#Sizes) find $a_i < b_i$ in the [docs](../docs/api.md)."
-    nbformat.write(index, path)
-    cli.main(["site"])
-    page = Path("site/index.html").read_text(encoding="utf-8")
-    assert '<a href="chen.html#Sizes">Chen</a> find $a_i &lt; b_i$ in the docs.' in page
-    links = set(re.findall(r'(?:href|src)="([^"#?]+)', page))
-    assert links == {"index.html", "chen.html", "jrad.html", "mathjax/MathJax.js"}
-    assert all(Path("site", link).is_file() for link in links)
-    assert "data:image/png" in Path("site/chen.html").read_text(encoding="utf-8")

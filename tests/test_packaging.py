@@ -11,6 +11,7 @@ from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
 
 from mixlib.datasets import ROOT, verify_data
+from mixlib.workbook.running.project import linked_files
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 REQUIRED = PROJECT["dependencies"] + sum(PROJECT["optional-dependencies"].values(), [])
@@ -18,8 +19,8 @@ REQUIRED = PROJECT["dependencies"] + sum(PROJECT["optional-dependencies"].values
 
 def test_the_conda_environment_agrees_with_pyproject():
     *conda, pip = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
-    # conda-forge's packages of these names leave out Qt and pandoc.
-    conda = [re.sub("(?<=matplotlib)-base|(?<=nbconvert)-core", "", line) for line in conda]
+    # conda-forge's matplotlib-base leaves out Qt.
+    conda = [line.replace("matplotlib-base", "matplotlib") for line in conda]
     assert sorted(conda) == sorted([*REQUIRED, "pip", "python" + PROJECT["requires-python"]])
     assert pip == {"pip": ["--editable ."]}
 
@@ -41,12 +42,14 @@ def test_every_data_file_has_a_checksum():
     assert set(verify_data()) == files - {"README.md"}
 
 
-def test_the_wheel_carries_the_data_the_notebooks_and_the_stored_tables(tmp_path):
+def test_the_wheel_carries_the_data_the_notebooks_and_what_they_link_to(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     names = set(zipfile.ZipFile(wheel).namelist())
     patterns = "data/**/*.gz", "data/[!.]*.*", "data/SHA256SUMS", "notebooks/*.ipynb", "figures/stored/*"
     for path in (path for pattern in patterns for path in ROOT.glob(pattern)):
         assert f"mixlib/_bundled/{path.relative_to(ROOT).as_posix()}" in names
+    for name in linked_files():  # or the site would have dead links
+        assert name in names or f"mixlib/_bundled/{name}" in names
     assert {name.split("/")[0] for name in names} == {"mixlib", f"mixlib-{PROJECT['version']}.dist-info"}
 
 

@@ -26,3 +26,15 @@ jobs:
       - run: .ci/run
       - name: The tests leave the work tree clean
         run: test -z "$(git status --porcelain)"
+
+  site:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: requirements.lock
+      - run: make check-site

@@ -2,15 +2,16 @@
 
 import argparse
 import logging
-import shutil
 import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from mixlib.workbook.running.execute import NotebookError
+from mixlib.workbook.running.project import copy_notebooks
 from mixlib.workbook.running.reproduce import reproduce
 from mixlib.workbook.running.run import notebooks
+from mixlib.workbook.running.site.build import render_site
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -36,20 +37,9 @@ def _parser() -> argparse.ArgumentParser:
     copy = commands.add_parser("copy", help="copy the notebooks out, for editing")
     copy.add_argument("folder", type=Path, metavar="DIR")
 
-    site = commands.add_parser("site", help="render the executed notebooks as a static site")
+    site = commands.add_parser("site", help="build the manual, the API and the notebooks as a site")
     site.add_argument("folder", type=Path, nargs="?", default="site", metavar="DIR", help="default: site/")
     return parser
-
-
-def copy_notebooks(folder: Path) -> None:
-    for path in notebooks().values():
-        if (folder / path.name).exists():
-            raise ValueError(
-                f"{folder / path.name} exists already. Nothing was copied: choose another folder."
-            )
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in notebooks().values():
-        shutil.copyfile(path, folder / path.name)  # not its mode, which may be read-only
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -64,8 +54,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
             copy_notebooks(options.folder)
             print(f"The notebooks are in {options.folder}")
         else:
-            from mixlib.workbook.running.site import render_site  # nbconvert is slow to import
-
             print(f"Open {render_site(options.folder)}")
     except (ValueError, OSError, NotebookError) as error:
         sys.exit(f"mixlib: {error}")
