@@ -98,9 +98,9 @@ def root(reproduced, tmp_path):
 def test_a_full_run_writes_the_results_and_refreshes_the_notebooks(reproduced):
     figures = reproduced / "figures"
     assert (figures / "scoreboard.csv").read_text().splitlines() == [
-        "paper,item,cell,published,reproduced,verdict",
-        "chen,table-3,0,4,4,agrees",
-        "jrad,table-1,gmm/50/error,0.084,0.08,agrees",
+        "paper,item,cell,published,reproduced,verdict,standard_errors",
+        "chen,table-3,0,4,4,agrees,",
+        "jrad,table-1,gmm/50/error,0.084,0.08,agrees,-0.8",
     ]
     assert {path.name for path in figures.iterdir()} == {"chen", "jrad", "manifest.json", "scoreboard.csv"}
     chen = json.loads((figures / "manifest.json").read_text())["notebooks"]["chen"]

@@ -40,6 +40,10 @@ def test_outputs_hold_no_error_and_no_path_of_a_machine(cells):
     assert not re.findall(r"(?<![\w.])/\w+/\w+\S*|site-packages", text)
 
 
+def test_no_stored_table_was_stale_when_the_outputs_were_made(cells):
+    assert not [output for cell in cells for output in cell.outputs if "STALE" in output.get("text", "")]
+
+
 def errors_beside_limits(cell):
     """Each (error, limit) in the tables that a cell shows: a report's row, or a frontier's rows."""
     for output in cell.outputs:

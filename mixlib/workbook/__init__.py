@@ -10,12 +10,25 @@ Importing any of them changes nothing global.
 """
 
 from mixlib.workbook.plots.style import use_style
-from mixlib.workbook.running.results import read_claims, record_claim, save_figure, save_table, stored
-from mixlib.workbook.running.scoreboard import compare, compared, read_scoreboard
+from mixlib.workbook.running.parameters import check_parameters
+from mixlib.workbook.running.results import save_figure, save_table, stored
+from mixlib.workbook.running.scoreboard import (
+    compare,
+    compared,
+    evidence,
+    forget_results,
+    read_claims,
+    read_scoreboard,
+    record_claim,
+    verdict,
+)
 
 __all__ = [
+    "check_parameters",
     "compare",
     "compared",
+    "evidence",
+    "forget_results",
     "read_claims",
     "read_scoreboard",
     "record_claim",
@@ -23,4 +36,5 @@ __all__ = [
     "save_table",
     "stored",
     "use_style",
+    "verdict",
 ]

@@ -1,4 +1,4 @@
-"""Tables, figures and verdicts: shown in a notebook, and written to files under `mixlib reproduce`."""
+"""Tables and figures: shown in a notebook, and written to files under `mixlib reproduce`."""
 
 import io
 import json
@@ -8,6 +8,8 @@ import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
+from itertools import product
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +22,13 @@ from matplotlib.figure import Figure
 from mixlib.workbook.running.run import STORED, current_run, notebooks, sources, versions, write
 
 Decimals = int | Mapping[Any, int]
-_claims: dict[str, tuple[str, str, str]] = {}
+ROUNDING = 1e-9  # what the order of a sum may change
 
 
-def save_table(frame: pd.DataFrame | pd.Series, name: str, decimals: Decimals = 3) -> pd.DataFrame:
-    """Write `name`.csv and `name`.md, and return the table as text, to display.
+def save_table(
+    frame: pd.DataFrame | pd.Series, name: str, decimals: Decimals = 3, caption: str = ""
+) -> pd.DataFrame:
+    """Write `name`.csv and `name`.md, show the caption, and return the table as text, to display under it.
 
     `decimals` is one number, or one for each column named; other columns then get 3.
     """
@@ -42,6 +46,9 @@ def save_table(frame: pd.DataFrame | pd.Series, name: str, decimals: Decimals = 
     write(f"{name}.csv", csv_bytes(flat.map(spreadsheet_text), header=False))
     head, *body = flat.replace({r"[\\|`*<\[$&]": r"\\\g<0>", r"\s+": " "}, regex=True).to_numpy()
     lines = [f"| {' | '.join(row)} |\n" for row in (head, ["---"] * len(head), *body)]
+    if caption:
+        lines.insert(0, f"{caption}\n\n")
+        display(Markdown(caption))
     write(f"{name}.md", "".join(lines).encode())
     return table
 
@@ -66,8 +73,8 @@ def csv_bytes(frame: pd.DataFrame, header: bool = True) -> bytes:
     return frame.to_csv(index=False, header=header, lineterminator="\n").encode()
 
 
-def save_figure(figure: Figure, name: str) -> None:
-    """Show the figure once, and write `name`.png and `name`.pdf. Neither holds a date or a version."""
+def save_figure(figure: Figure, name: str, caption: str = "") -> None:
+    """Show the figure over its caption, and write `name`.png and `name`.pdf, without a date or a version."""
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.savefig(png, format="png", bbox_inches="tight", metadata={"Software": None})
     if current_run():
@@ -77,54 +84,96 @@ def save_figure(figure: Figure, name: str) -> None:
         write(f"{name}.pdf", pdf.getvalue())
     plt.close(figure)
     display(Image(png.getvalue(), alt=name.replace("-", " ")))
+    if caption:
+        display(Markdown(caption))
 
 
 def stored(
-    name: str, compute: Callable[[], pd.DataFrame], full: bool, decimals: Decimals = 3
+    name: str,
+    compute: Callable[[], pd.DataFrame],
+    full: bool,
+    decimals: Decimals = 3,
+    *,
+    part: Callable[[], pd.DataFrame] | None = None,
+    tolerance: float = ROUNDING,
 ) -> pd.DataFrame:
-    """A costly table: computed and kept with its provenance if `full`, else read and labelled as stored.
+    """A costly table: computed and kept with its provenance if `full`, else read, labelled and checked.
 
-    The table comes back unrounded and the same both ways. `decimals` is for its CSV and Markdown.
+    Parameters
+    ----------
+    name : str
+    compute : callable
+        Returns the whole table.
+    full : bool
+        Whether to call `compute`, in place of `part`.
+    decimals : int or mapping, default 3
+        For the table's CSV and Markdown.
+    part : callable, optional
+        Recomputes a few of the table's rows and columns, under the same labels. The freshest stored table
+        that they match is read. If there is none, the output says that the table is stale, which fails nbval.
+    tolerance : float
+        How far a recomputed number may be from the stored one.
+
+    Returns
+    -------
+    DataFrame
+        Unrounded, and the same whether it was computed or read.
     """
-    if full:
-        start, run = time.perf_counter(), current_run()
-        table = compute().to_dict(orient="tight")
-        provenance = {
-            "date": str(date.today()),
-            "notebook": run and run.notebook,
-            "parameters": run and run.parameters,
-            "seconds": round(time.perf_counter() - start),
-            "machine": f"{platform.machine()}, {os.cpu_count()} cores",
-            "versions": versions(),
-        }
-        text = json.dumps({"provenance": provenance, "table": table}, default=lambda value: value.tolist())
-        write(f"{name}.json", f"{text}\n".encode(), STORED)
-    else:
-        paths = [path for folder in sources() if (path := folder / STORED / f"{name}.json").exists()]
-        if not paths:
-            raise FileNotFoundError(
-                f"No table {name!r} is stored. Set the parameter full to True to compute it."
-            )
-        text = paths[0].read_text(encoding="utf-8")
-        print(
-            "Stored table, not computed in this run: it was made on {date} ({machine}). "
-            "Set full = True to recompute it.".format(**json.loads(text)["provenance"])
-        )
-    frame = pd.DataFrame.from_dict(json.loads(text)["table"], orient="tight")
+    frame = _compute(name, compute) if full else _read(name, part, tolerance)
     save_table(frame, name, decimals)
     return frame
 
 
-def record_claim(claim: str, verdict: str, evidence: str = "") -> Markdown:
-    """Record a one-line verdict on a claim for the index notebook, and return it to display."""
-    _claims[claim] = claim, verdict, evidence
-    write("verdicts.csv", csv_bytes(pd.DataFrame(_claims.values(), columns=["claim", "verdict", "evidence"])))
-    return Markdown(f"> **{claim.rstrip('.')}: {verdict.rstrip('.')}.** {evidence}".strip())
+def _compute(name: str, compute: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+    start, run = time.perf_counter(), current_run()
+    table = compute().to_dict(orient="tight")
+    provenance = {
+        "date": str(date.today()),
+        "notebook": run and run.notebook,
+        "parameters": run and run.parameters,
+        "seconds": round(time.perf_counter() - start),
+        "machine": f"{platform.machine()}, {os.cpu_count()} cores",
+        "versions": versions(),
+    }
+    text = json.dumps({"provenance": provenance, "table": table}, default=lambda value: value.tolist())
+    write(f"{name}.json", f"{text}\n".encode(), STORED)
+    return pd.DataFrame.from_dict(json.loads(text)["table"], orient="tight")
 
 
-def read_claims() -> pd.DataFrame:
-    """Every notebook's verdicts on claims: those of the current run, or else the reference ones."""
-    return gather("verdicts.csv", ["notebook", "claim", "verdict", "evidence"], sources())
+def _read(name: str, part: Callable[[], pd.DataFrame] | None, tolerance: float) -> pd.DataFrame:
+    paths = [path for folder in sources() if (path := folder / STORED / f"{name}.json").exists()]
+    if not paths:
+        raise FileNotFoundError(f"No table {name!r} is stored. Set the parameter full to True to compute it.")
+    recomputed = None if part is None else pd.DataFrame(part())
+    for path in paths:  # if all are stale this ends on the reference, which has the layout of today's code
+        file = json.loads(path.read_bytes())
+        frame = pd.DataFrame.from_dict(file["table"], orient="tight")
+        mismatch = "" if recomputed is None else _mismatch(frame, recomputed, tolerance)
+        if not mismatch:
+            break
+    print(
+        "Stored table, not computed in this run: it was made on {date} ({machine}). "
+        "Set full = True to recompute it.".format(**file["provenance"])
+    )
+    if mismatch:
+        print(f"It is STALE: it was made by other code or with other parameters. {mismatch}")
+    elif recomputed is not None:
+        print(f"This run recomputed {recomputed.size} of its {frame.size} cells, and they match.")
+    return frame
+
+
+def _mismatch(table: pd.DataFrame, part: pd.DataFrame, tolerance: float) -> str:
+    """A sentence on the first cell of `part` that differs in `table`, or "" if none does."""
+    if part.empty:
+        raise ValueError("The recomputed part of a stored table is empty, so it checks nothing.")
+    for row, column in product(part.index, part.columns):
+        if row not in list(table.index) or column not in list(table.columns):
+            return f"It has no {column} for {row}."
+        old, new = table.at[row, column], part.at[row, column]
+        numbers = isinstance(old, Real) and isinstance(new, Real)
+        if not (np.isclose(old, new, rtol=0, atol=tolerance, equal_nan=True) if numbers else old == new):
+            return f"Its {column} for {row} is {old!s:.40}, but this run gives {new!s:.40}."
+    return ""
 
 
 def gather(file: str, columns: list[str], folders: Sequence[Path]) -> pd.DataFrame:
@@ -134,4 +183,4 @@ def gather(file: str, columns: list[str], folders: Sequence[Path]) -> pd.DataFra
         paths = [folder / notebook / file for folder in folders if (folder / notebook).is_dir()]
         if paths and paths[0].exists():
             parts.append(pd.read_csv(paths[0], dtype=str, keep_default_na=False).assign(notebook=notebook))
-    return pd.concat(parts, ignore_index=True)[columns]
+    return pd.concat(parts, ignore_index=True)[columns].fillna("")  # 0.1.0 wrote fewer columns
