@@ -6,7 +6,11 @@ from mixlib.datasets import load_mnist
 from mixlib.decide import Constraint, DecisionProblem, InfeasibleError, class_selective, solve
 from mixlib.density import AutoClass, GaussianMixture, GreedyMixture, Parzen, principal_axes
 from mixlib.digits import DigitClassifier
+from mixlib.estimator import VERSION
 from mixlib.features import GradientFeatures
+from mixlib.released import load_pickle
+
+__version__ = VERSION
 
 __all__ = [
     "MCE",
@@ -26,6 +30,7 @@ __all__ = [
     "Parzen",
     "class_selective",
     "load_mnist",
+    "load_pickle",
     "principal_axes",
     "resize_by_mmp",
     "set_scorer",
