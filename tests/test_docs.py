@@ -1,10 +1,12 @@
 """The examples in the README and the docs run, and their links lead somewhere."""
 
+import inspect
 import re
 
 import nbformat
 import pytest
 
+import mixlib
 from mixlib.datasets import ROOT
 from mixlib.workbook.running.execute import defaults
 from mixlib.workbook.running.run import notebooks
@@ -33,3 +35,17 @@ def test_every_parameter_is_documented(name):
     page = (ROOT / "docs" / "notebooks.md").read_text("utf-8")
     section = page.split(f"## `{name}`")[1].split("\n## ")[0] + page.split("\n## ")[0]
     assert [p for p in defaults(nbformat.read(notebooks()[name], 4)) if f"`{p}`" not in section] == []
+
+
+def test_the_page_of_equations_names_what_its_files_define():
+    links = re.findall(r"\[`(\w+)`\]\(\.\./(\S+?\.py)\)", (ROOT / "docs" / "equations.md").read_text("utf-8"))
+    assert len(links) > 20
+    for name, path in links:
+        assert re.search(rf"(def|class) {name}\b", (ROOT / path).read_text("utf-8")), name
+
+
+@pytest.mark.parametrize("name", mixlib.__all__)
+def test_every_public_name_has_an_example_and_documents_its_parameters(name):
+    public = getattr(mixlib, name)
+    assert ">>> " in public.__doc__ and f"`{name}`" in (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert [p for p in inspect.signature(public).parameters if p not in public.__doc__] == []
