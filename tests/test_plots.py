@@ -4,6 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.patches import Patch
 from numpy.testing import assert_array_equal
 
 from mixlib.workbook import plots
@@ -90,3 +91,13 @@ def test_without_the_style_a_legend_stays_within_its_figure_and_no_setting_chang
     figure.canvas.draw()
     assert figure.axes[0].get_legend().get_window_extent().x1 <= figure.bbox.x1
     assert dict(plt.rcParams) == before
+
+
+def test_pairs_and_rejection_are_outlined_and_a_pair_is_hatched_in_the_legend():
+    ax = plots.plot_partition(quadrants, extent=(-1, 1, -1, 1), outline=True).axes[0]
+    pair, rejection = (lines.get_paths()[0].vertices for lines in ax.collections)
+    assert pair[:, 0].max() < 0.01 and rejection[:, 0].min() > -0.01
+    assert min(pair[:, 1].min(), rejection[:, 1].min()) > -0.01
+    (swatch,) = [patch for patch in ax.get_legend().findobj(Patch) if patch.get_hatch()]
+    shown = np.round(255 * np.array([swatch.get_facecolor(), swatch.get_hatchcolor()])[:, :3])
+    assert colours(shown) == colours(decisions.paint(np.tile([True, False, True], (decisions.PIXELS**2, 1))))

@@ -8,7 +8,7 @@ from scipy import stats
 from mixlib import ConstrainedClassifier
 from mixlib.classify import MixtureClassifier
 from mixlib.density import GreedyMixture
-from mixlib.workbook.toys import OPTIONS, PROBLEMS, PaperRule, learn, load_toy, study
+from mixlib.workbook.toys import OPTIONS, PROBLEMS, PaperRule, learn, load_toy, mean_and_interval, study
 
 
 @pytest.fixture(params=PROBLEMS)
@@ -105,3 +105,27 @@ def test_the_classifiers_plug_in_calibration_is_the_papers_rule(toy):
     assert model.rule_.multipliers == pytest.approx(paper.rule.multipliers, abs=0.1)
     differ = (model.predict_set(toy.points) != paper.sets).any(axis=1)
     assert toy.mass[differ].sum() < 0.03  # it integrates by sampling, and rejects far rows
+
+
+def test_a_stretch_changes_parzens_rule_but_not_the_mixtures():
+    trials = study(["gamma"], {50: 1}, steps=[0.05], stretches=[1, 3])
+    moved = trials.groupby("estimator")["lagrangian"].agg(np.ptp)
+    assert moved["gmm"] < 1e-6 and moved["parzen"] > 0.003
+
+
+def test_a_stretched_estimate_is_a_density_in_the_problems_own_units():
+    toy = load_toy("trimodal")
+    learned = learn("trimodal", "parzen", 50, stretch=3)
+    assert toy.areas @ np.exp(learned.class_log_density(toy.points)) == pytest.approx(1, abs=1e-4)
+
+
+def test_a_problem_takes_other_limits():
+    toy = load_toy("gamma", 0.05, (0.03, None))
+    risks = toy.assess(toy.theory.sets)
+    assert [risks["error"], risks["indistinct"]] == pytest.approx([0.03, 0.15], abs=1e-3)
+
+
+def test_the_interval_of_a_mean_is_students():
+    values = pd.Series([0.1, 0.4, -0.2, 0.3])
+    expected = stats.ttest_1samp(values, 0).confidence_interval()
+    assert mean_and_interval(values).tolist() == pytest.approx([0.15, *expected])

@@ -33,12 +33,16 @@ DENSITIES: dict[str, Callable[..., Any]] = {
     "parzen": partial(Parzen, isotropic=True),
     "guarded": GreedyMixture,  # mixlib's default, which is not in the paper
 }
+NAMES = {"gmm": "GMM", "parzen": "Parzen", "guarded": "Guarded GMM"}
 CLASSES = np.array([1, 2, 3])
 OPTIONS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1], [1, 1, 1]], bool)
 RISKS = ["error", "indistinct", "loss", "lagrangian"]
 STEP = 0.02
 CORE = 0.5  # standard deviations, within which the grid is nearly even
 REACH = 7.0  # standard deviations, at which it ends
+
+Limits = tuple[float | None, float | None]  # on the error and the indistinctness; None is the paper's
+PUBLISHED_LIMITS: Limits = None, None
 
 
 class _Gaussians:
@@ -79,15 +83,17 @@ class _Gammas:
 class Toy:
     """A problem with its grid: `points` (n, 2), their `areas`, and `mass` (n, 3), the true P(cell, class)."""
 
-    def __init__(self, name: str, step: float = STEP) -> None:
+    def __init__(self, name: str, step: float = STEP, limits: Limits = PUBLISHED_LIMITS) -> None:
         check_choice(name, "problem", PROBLEMS)
         if not 0 < check_amount(step, "step") <= 0.25:
             raise ValueError(f"step must be above 0 and at most 0.25 standard deviations, not {step}.")
         spec = tomllib.loads(read_data("toy-problems.toml").decode())[name]
         self.name, self.step = name, step
-        self.max_error, self.max_indistinct = spec["max_error"], spec["max_indistinct"]
+        self.max_error = spec["max_error"] if limits[0] is None else limits[0]
+        self.max_indistinct = spec["max_indistinct"] if limits[1] is None else limits[1]
         self._classes = [(_Gammas if name == "gamma" else _Gaussians)(**part) for part in spec["classes"]]
         self.extent = (0.0, 18.0, 0.0, 18.0) if name == "gamma" else (-6.0, 6.0, -6.0, 6.0)  # for pictures
+        self.centre = (2.0, 10.0, 2.0, 10.0) if name == "gamma" else (-2.0, 2.0, -2.0, 2.0)  # enlarged
 
         mean = np.mean([part.mean for part in self._classes], axis=0)
         deviation = np.sqrt(np.mean([part.square for part in self._classes], axis=0) - mean**2)
@@ -145,9 +151,9 @@ def _risks(sets: Array, mass: Array) -> dict[str, float]:
 _cached_toy = lru_cache(maxsize=8)(Toy)
 
 
-def load_toy(name: str, step: float = STEP) -> Toy:
+def load_toy(name: str, step: float = STEP, limits: Limits = PUBLISHED_LIMITS) -> Toy:
     """The problem "trimodal" or "gamma". Its grid and its theoretical rule are computed once in a process."""
-    return _cached_toy(name, step)
+    return _cached_toy(name, step, limits)
 
 
 def _posteriors(log_density: Array) -> tuple[Array, Array]:
@@ -194,36 +200,49 @@ class PaperRule:
 
 
 class Learned(NamedTuple):
-    """A learning set, and a density fitted to each of its classes."""
+    """A learning set, and a density fitted to each of its classes, with the first axis stretched."""
 
     X: Array
     y: Array
     densities: list[Any]
+    stretch: float = 1
 
     def class_log_density(self, X: Array) -> Array:
-        return np.column_stack([density.score_samples(X) for density in self.densities])
+        """In the problem's own units, where a density is `stretch` times as high."""
+        stretched = X * [self.stretch, 1]
+        return np.column_stack([d.score_samples(stretched) for d in self.densities]) + np.log(self.stretch)
 
 
-def learn(problem: str, estimator: str, size: int, index: int = 0, seed: int = 0) -> Learned:
+def learn(
+    problem: str, estimator: str, size: int, index: int = 0, seed: int = 0, stretch: float = 1
+) -> Learned:
     """Draw learning set number `index`, of `size` rows a class, and fit one of `DENSITIES` to each class.
 
-    All estimators get the same rows, so their results are paired.
+    All estimators get the same rows, so their results are paired. They see the first axis multiplied by
+    `stretch`. That changes no posterior, so it is another problem with the same theoretical column.
     """
     check_choice(estimator, "estimator", DENSITIES)
     check_count(size, "size", least=10)  # a row for each fold
     toy = load_toy(problem)
     X, y = toy.sample(size, [check_count(seed, "seed", 0), PROBLEMS.index(problem), size, index])
-    density = DENSITIES[estimator]
-    return Learned(X, y, [density(random_state=index).fit(X[y == label]) for label in CLASSES])
+    density, stretched = DENSITIES[estimator], X * [stretch, 1]
+    return Learned(X, y, [density(random_state=index).fit(stretched[y == j]) for j in CLASSES], stretch)
 
 
 def trial(
-    problem: str, estimator: str, size: int, index: int, seed: int = 0, steps: Sequence[float] = (STEP,)
+    problem: str,
+    estimator: str,
+    size: int,
+    index: int,
+    seed: int = 0,
+    steps: Sequence[float] = (STEP,),
+    limits: Limits = PUBLISHED_LIMITS,
+    stretch: float = 1,
 ) -> list[dict[str, Any]]:
     """The paper's three steps on one learning set: estimate, solve, assess. A record for each grid step."""
-    model = learn(problem, estimator, size, index, seed)
-    key = {"problem": problem, "estimator": estimator, "size": size, "index": index}
-    toys = [load_toy(problem, step) for step in steps]
+    model = learn(problem, estimator, size, index, seed, stretch)
+    key = {"problem": problem, "estimator": estimator, "size": size, "index": index, "stretch": stretch}
+    toys = [load_toy(problem, step, limits) for step in steps]
     return [
         key | {"step": toy.step} | toy.assess(PaperRule(toy, model.class_log_density).sets) for toy in toys
     ]
@@ -235,13 +254,22 @@ def study(
     seed: int = 0,
     steps: Sequence[float] = (STEP,),
     estimators: Sequence[str] = ESTIMATORS,
+    limits: Limits = PUBLISHED_LIMITS,
+    stretches: Sequence[float] = (1,),
 ) -> pd.DataFrame:
     """A `trial` of each estimator on `n_sets[size]` learning sets of each size: a row for each record."""
     trials = Parallel()(
-        delayed(trial)(problem, estimator, size, index, seed, steps)
+        delayed(trial)(problem, estimator, size, index, seed, steps, limits, stretch)
         for problem in problems
         for size, count in n_sets.items()
         for index in range(check_count(count, "The number of learning sets"))
         for estimator in estimators
+        for stretch in stretches
     )
     return pd.DataFrame([record for records in trials for record in records])
+
+
+def mean_and_interval(values: pd.Series) -> pd.Series:
+    """The "mean" over learning sets, and the ends of its 95% t interval, "low" and "high"."""
+    mean, reach = values.mean(), stats.t.ppf(0.975, len(values) - 1) * values.sem()
+    return pd.Series({"mean": mean, "low": mean - reach, "high": mean + reach})

@@ -15,7 +15,7 @@ from matplotlib.legend_handler import HandlerTuple
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
-from scipy.ndimage import distance_transform_edt
+from scipy.ndimage import distance_transform_edt, uniform_filter
 
 from mixlib.checks import label_indices
 from mixlib.jit import Array
@@ -24,6 +24,7 @@ from mixlib.workbook.plots.style import COLOURS, subplots
 Extent = tuple[float, float, float, float]  # left, right, bottom, top
 PIXELS = 360  # along each side of a partition
 STRIPE = 6  # pixels
+HATCH = 2.8  # points: half of the period of a legend's hatching, so that both colours show equally
 MOST_SETS = 24  # named in a legend or a confusion matrix
 GREY = (0.85, 0.85, 0.85)
 MARKERS = "o^sDvPX*<>"
@@ -103,20 +104,44 @@ def set_legend(
     """Give axes or a figure a legend of `answers` (answers, classes), with `markers` if rows are drawn."""
     handles, names = [], [_text(set_name(members, classes)) for members in answers]
     for members in answers:
-        swatch: list[Any] = [Patch(facecolor=colour) for colour in _stripes(members)]
+        swatch = _swatch(_stripes(members))
         if markers and members.sum() == 1:
             swatch.append(Line2D([], [], markersize=5, **_marker(members.argmax(), len(classes))))
         handles.append(tuple(swatch))
     side_by_side = {tuple: HandlerTuple(ndivide=None, pad=0)}
-    options = {"title": "Answer", "handlelength": 3, "frameon": False, "handler_map": side_by_side, **options}
+    options = {
+        "title": "Answer",
+        "handlelength": 3,
+        "handleheight": 1.4,
+        "frameon": False,
+        "handler_map": side_by_side,
+        **options,
+    }
     legend = where.legend(handles, [""] * len(names), **options)
     for text, name in zip(legend.get_texts(), names, strict=True):  # set late: "_name" would be left out
         text.set_text(name)
+    for patch in legend.findobj(Patch):  # a legend doesn't copy this from its handles
+        patch.set_hatch_linewidth(HATCH)
+
+
+def _swatch(colours: Array) -> list[Any]:
+    """A pair is hatched as it is painted. A hatch has two colours only, so more stand side by side."""
+    if len(colours) == 2:
+        return [Patch(facecolor=colours[0], hatchcolor=colours[1], hatch="///")]
+    return [Patch(facecolor=colour) for colour in colours]
 
 
 def _marker(j: int, n_classes: int) -> dict[str, Any]:
     colour = DARKER * class_colours(n_classes)[j]
     return {"marker": MARKERS[j % len(MARKERS)], "color": colour, "linestyle": "", "markeredgewidth": 0}
+
+
+def _outline(ax: Any, sets: Array, extent: Extent) -> None:
+    answers, index = _distinct(sets)
+    for i in np.flatnonzero(answers.sum(axis=1) > 1):
+        region = uniform_filter(1.0 * (index == i).reshape(PIXELS, -1))  # or the line would follow the pixels
+        if region.min() < 0.5 < region.max():
+            ax.contour(region, [0.5], colors="black", linewidths=0.7, extent=extent, origin="lower")
 
 
 def plot_partition(
@@ -128,6 +153,7 @@ def plot_partition(
     log_density: Callable[[Array], Array] | None = None,
     classes: Sequence[Any] | None = None,
     legend: bool = True,
+    outline: bool = False,
     ax: Any = None,
 ) -> Any:
     """The answer at each point of a plane.
@@ -149,6 +175,8 @@ def plot_partition(
         The names of the sets' columns. By default, the model's `classes_`.
     legend : bool, default True
         Whether to name the answers beside the picture.
+    outline : bool, default False
+        Whether to draw a line round each region whose answer is not a single class.
     ax : matplotlib Axes, optional
         Where to draw. By default, a new figure.
 
@@ -184,6 +212,8 @@ def plot_partition(
     labels = getattr(model, "classes_", range(n_classes)) if classes is None else classes
     ax = ax or subplots(figsize=(6.5, 4.6))[1]
     ax.imshow(paint(sets), extent=extent, origin="lower", aspect="auto", interpolation="hanning")
+    if outline:
+        _outline(ax, sets, extent)
     if log_density is not None:
         values = ask(log_density, CURVE_PIXELS).T.reshape(-1, CURVE_PIXELS, CURVE_PIXELS)
         for value, colour in zip(values, DARKER * class_colours(n_classes), strict=True):

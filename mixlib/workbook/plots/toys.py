@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.patches import Rectangle
 
 from mixlib.jit import Array
 from mixlib.workbook.plots.decisions import pixel_centres, plot_partition, set_legend
 from mixlib.workbook.plots.style import COLOURS, subplots
-from mixlib.workbook.toys import CLASSES, OPTIONS, PaperRule, load_toy
+from mixlib.workbook.toys import CLASSES, NAMES, OPTIONS, PUBLISHED_LIMITS, Limits, PaperRule, load_toy
 
 
 def _partitions(panels: Mapping[str, dict[str, Any]], width: float, **labels: Any) -> Any:
@@ -38,12 +40,20 @@ def plot_triangles(rules: Mapping[str, Callable[[Array], Array]]) -> Any:
 
 
 def plot_rules(rules: Mapping[str, PaperRule]) -> Any:
-    """The paper's figures: each rule's partition, under the isodensity curves that it was made from."""
-    panels = {
-        title: {"model": rule, "extent": rule.toy.extent, "log_density": rule.class_log_density}
-        for title, rule in rules.items()
-    }
-    return _partitions(panels, 3.6)
+    """The paper's figures: each rule's partition under its isodensity curves, and its centre enlarged."""
+    figure, axes = subplots(2, len(rules), figsize=(3.3 * len(rules) + 1.4, 7), sharey="row", squeeze=False)
+    for (whole, centre), (title, rule) in zip(axes.T, rules.items(), strict=True):
+        draw = partial(plot_partition, rule, legend=False, outline=True)
+        draw(extent=rule.toy.extent, log_density=rule.class_log_density, ax=whole)
+        draw(extent=rule.toy.centre, ax=centre)
+        left, right, bottom, top = rule.toy.centre
+        whole.add_patch(Rectangle((left, bottom), right - left, top - bottom, fill=False, linestyle=":"))
+        whole.set(title=title, aspect=1)
+        centre.set(title="The dotted square, enlarged", aspect=1)
+    for ax in axes[:, 1:].flat:
+        ax.set_ylabel("")
+    set_legend(figure, OPTIONS, CLASSES, loc="outside right center")
+    return figure
 
 
 def plot_models(models: Mapping[str, Any], X: Array, y: Array, extent: Any) -> Any:
@@ -85,7 +95,25 @@ def plot_sizing(X: Array, fits: Mapping[str, Any], scores: pd.Series) -> Any:
     return figure
 
 
-def plot_trials(trials: pd.DataFrame, by: str) -> Any:
+def plot_gaps(gaps: pd.DataFrame) -> Any:
+    """The GMM's Lagrangian minus Parzen's: "mean", "low" and "high", by problem, size and stretch."""
+    problems = gaps.groupby("problem", sort=False)
+    figure, axes = subplots(1, len(problems), figsize=(4 * len(problems) + 1.6, 3.4), squeeze=False)
+    for ax, (problem, table) in zip(axes.flat, problems, strict=True):
+        ax.axhline(0, color="0.5", linewidth=1)
+        for (size, rows), marker in zip(table.groupby("size"), cycle("o^s")):
+            stretches = rows.index.get_level_values("stretch")
+            bars = rows["mean"] - rows["low"], rows["high"] - rows["mean"]
+            ax.errorbar(stretches, rows["mean"], bars, marker=marker, markersize=4, capsize=3, label=size)
+        ax.set(title=f"The {problem} problem", xlabel="Stretch of the first axis", xscale="log")
+        ax.set_xticks(stretches, [f"{stretch:.2g}" for stretch in stretches])
+        ax.minorticks_off()
+    axes[0, 0].set_ylabel("Lagrangian: GMM minus Parzen")
+    figure.legend(*ax.get_legend_handles_labels(), title="Rows a class", loc="outside right center")
+    return figure
+
+
+def plot_trials(trials: pd.DataFrame, by: str, limits: Limits = PUBLISHED_LIMITS) -> Any:
     """Each learning set's true error and indistinctness against the limits, marked by the column `by`."""
     problems, sizes = trials["problem"].unique(), trials["size"].unique()
     by_size = len(sizes) > 1  # a row of sizes for each problem, or else a row of problems
@@ -95,13 +123,13 @@ def plot_trials(trials: pd.DataFrame, by: str) -> Any:
         *shape, figsize=(3 * shape[1] + 1.4, 2.8 * shape[0]), sharex=share, sharey=share, squeeze=False
     )
     for (i, j), ax in np.ndenumerate(axes.reshape(len(problems), -1)):
-        toy = load_toy(problems[i])
+        toy = load_toy(problems[i], limits=limits)
         ax.fill_between([0, toy.max_error], toy.max_indistinct, color="0.88", label="limits kept")
         groups = trials[(trials["problem"] == toy.name) & (trials["size"] == sizes[j])].groupby(
             by, sort=False
         )
         for (name, rows), colour, marker in zip(groups, COLOURS, "o^s", strict=False):
-            label = {"gmm": "GMM", "parzen": "Parzen"}.get(name, name)
+            label = NAMES.get(name, name)
             ax.plot(rows["error"], rows["indistinct"], marker, color=colour, markersize=4, label=label)
         ax.set(title=f"{toy.name}, {sizes[j]} rows a class", xlabel="True error")
         ax.set_ylabel("" if j else "True indistinctness")
