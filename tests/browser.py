@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 
 PHONE = {"width": 390, "height": 844}
 EQUATIONS_DRAWN = """() => !document.querySelector("article .math")
-    || new Promise(done => MathJax.Hub.Register.StartupHook("End", () => MathJax.Hub.Queue(done)))"""
+    || document.querySelector(".MathJax") && !MathJax.Hub.queue.pending && !MathJax.Hub.queue.running"""
 FAULTS = """() => {
     const width = document.documentElement.clientWidth, faults = [];
     const all = selector => [...document.querySelectorAll(selector)];
@@ -41,12 +41,17 @@ def check(site: Path) -> list[str]:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(viewport=PHONE, offline=True)  # so a request to the network fails
-        page.on("requestfailed", lambda request: faults.append(f"{page.url}: no {request.url}"))
+
+        def failed(request):
+            if request.url != "about:blank":  # MathJax asks for this on purpose, as a font with no letters
+                faults.append(f"{page.url}: no {request.url}")
+
+        page.on("requestfailed", failed)
         page.on("pageerror", lambda error: faults.append(f"{page.url}: {error}"))
         paths = [path for path in sorted(site.rglob("*.html")) if "_downloads" not in path.parts]
         for path in paths:
             page.goto(path.as_uri())
-            page.evaluate(EQUATIONS_DRAWN)
+            page.wait_for_function(EQUATIONS_DRAWN)
             faults += [f"{page.url}: {fault}" for fault in page.evaluate(FAULTS)]
         page.goto(f"{(site / 'search.html').as_uri()}?q=Parzen")
         page.wait_for_selector("ul.search li a")

@@ -19,7 +19,7 @@ release = metadata.version("mixlib")
 root_doc = "README"
 exclude_patterns = ["originals"]
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.linkcode", "sphinx.ext.napoleon"]
-smartquotes = False  # they would turn --out into a dash
+smartquotes_action = "D"  # dashes only: a quoted "cv" is code
 
 myst_enable_extensions = ["dollarmath"]
 myst_dmath_double_inline = True
@@ -31,7 +31,7 @@ nb_mime_priority_overrides = [("html", "application/vnd.jupyter.widget-view+json
 nb_render_markdown_format = "myst"
 
 default_role = "literal"
-autodoc_default_options = {"members": True, "inherited-members": True}
+autodoc_default_options = {"members": True, "inherited-members": True, "special-members": "__call__"}
 autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
@@ -51,13 +51,18 @@ mathjax2_config = {
     "HTML-CSS": {
         "availableFonts": [],
         "imageFont": None,
+        "preferredFont": None,
         "webFont": "STIX-Web",
+        "scale": 90,
         "linebreaks": {"automatic": True},
     },
+    "fast-preview": {"disabled": True},
     "messageStyle": "none",
     "showMathMenu": False,
 }
 
+# Code and emphasis, which are meant; or else a character that only looks like markup.
+MARKUP = re.compile(r"(`[^`]*`|\B\*\w[\w -]*\b\*\B)|([|*]|_\b)")
 _linked_sources: set[str] = set()
 
 
@@ -95,14 +100,14 @@ def _adapt_links(app: Any, page: Any) -> None:
 
 
 def _as_plain_text(app: Any, what: str, name: str, value: Any, options: Any, lines: list[str]) -> None:
-    """Docstrings are written for help(): an indented paragraph is an equation, and | * _ are not markup."""
+    """Docstrings are written for help(): an indented paragraph is an equation, and a stray | * _ is text."""
     paragraphs = []
     for text in re.split(r"\n\n+", "\n".join(lines)):
         if text.startswith(" "):
-            paragraphs.append(f"::\n\n{text}")
+            paragraphs.append(f".. code-block:: text\n\n{text}")
         else:
             prose, prompt, example = text.partition(">>>")
-            prose = re.sub(r"(`[^`]*`)|([|*]|_\b)", lambda match: match[1] or f"\\{match[2]}", prose)
+            prose = MARKUP.sub(lambda match: match[1] or f"\\{match[2]}", prose)
             paragraphs.append(prose + prompt + example)
     lines[:] = "\n\n".join(paragraphs).split("\n")
 

@@ -19,9 +19,9 @@ def site_sources() -> dict[str, bytes]:
     files = {name: path.read_bytes() for name, path in linked_files().items()}
     pages = _api() | _results(files) | _notebooks()
     readme = files["README.md"].decode()
-    # The manual is in the order in which the README first links to its pages.
+    # The manual has the order of the README's closing table, and any page that it lacks comes last.
     manual = [name for name in files if name.startswith("docs/") and name.endswith(".md")]
-    manual.sort(key=lambda name: (readme + name).index(name))
+    manual.sort(key=lambda name: readme.rfind(name) % len(readme))
     menus = {
         "Manual": manual,
         "Notebooks": [f"notebooks/{path.name}" for path in notebooks().values()],
