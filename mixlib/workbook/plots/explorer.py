@@ -151,7 +151,8 @@ class Explorer:
         check_choice(calibration, "calibration", CALIBRATIONS.values())
         check_count(size, "size", least=SIZES[0])
         self._toy, self.seed, self._resetting = load_toy(problem), seed, False
-        self.figure = Figure(figsize=(10, 4.6), dpi=90, layout="none")
+        self.figure = Figure(figsize=(10, 4.6), dpi=90)
+        self.figure.set_layout_engine("none")
         self._canvas = FigureCanvasAgg(self.figure)
         # The figure is shown in halves, so that a narrow window can put one under the other.
         self.halves = [widgets.Image(format="png", layout={"max_width": "100%"}) for _ in range(2)]
