@@ -9,6 +9,7 @@ from mixlib.digits import DigitClassifier
 from mixlib.estimator import VERSION
 from mixlib.features import GradientFeatures
 from mixlib.released import load_pickle
+from mixlib.storage import load, save
 
 __version__ = VERSION
 
@@ -29,10 +30,12 @@ __all__ = [
     "MixtureClassifier",
     "Parzen",
     "class_selective",
+    "load",
     "load_mnist",
     "load_pickle",
     "principal_axes",
     "resize_by_mmp",
+    "save",
     "set_scorer",
     "solve",
 ]

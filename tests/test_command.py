@@ -136,7 +136,8 @@ def test_a_results_folder_of_0_1_0_is_read_and_updated(root, tmp_path):
 def test_changed_parameters_leave_the_reference_alone_and_paths_are_the_callers(root, tmp_path):
     add_notebook(root, "03-own", "path = ''", "print(open(path).read())")
     (tmp_path / "12").write_text("the caller's")
-    (tmp_path / "mixlib.py").write_text("raise ImportError")
+    for module in "mixlib", "types":
+        (tmp_path / f"{module}.py").write_text("raise ImportError")
     before = snapshot(root)
     command(root, "reproduce", "own", "-p", "path", "12", cwd=tmp_path)
     assert snapshot(root) == before
@@ -154,7 +155,12 @@ def test_two_runs_at_once_both_land_and_remove_only_their_stale_files(root):
 
 
 @pytest.mark.parametrize(
-    "cell, message", [("1 / 0", "ZeroDivisionError"), ("import os; os._exit(1)", "kernel of bad died")]
+    "cell, message",
+    [
+        ("1 / 0", "ZeroDivisionError"),
+        ("import os; os._exit(3)", "kernel of bad died: it ended with status 3"),
+        ("import os; os.kill(os.getpid(), 9)", "Did memory run out?"),
+    ],
 )
 def test_a_failure_leaves_the_earlier_results_whole(root, cell, message):
     add_notebook(root, "03-bad", "", "compare('chen', 'table-3', {1: 1})", cell)
@@ -162,6 +168,42 @@ def test_a_failure_leaves_the_earlier_results_whole(root, cell, message):
     output = command(root, "reproduce", "bad", status=1)
     assert message in output and "Traceback" not in output
     assert snapshot(root) == before
+
+
+def test_a_kernel_that_cannot_start_gives_one_line(root):
+    (root / "ipykernel.py").write_text("raise ImportError('a broken install')")
+    output = command(root, "reproduce", "jrad", status=1)
+    assert output.endswith("mixlib: The kernel of jrad died: ImportError: a broken install\n")
+    assert "Traceback" not in output
+
+
+def test_a_warning_is_passed_on(root):
+    add_notebook(root, "03-own", "", "import warnings; warnings.warn('Mind the gap'); print('chatter')")
+    output = command(root, "reproduce", "own")
+    assert "UserWarning: Mind the gap" in output and "chatter" not in output
+
+
+def test_what_a_dead_run_on_another_host_left_does_not_hold_up_the_results(tmp_path, monkeypatch):
+    leave = (
+        "import filelock, os, socket; socket.gethostname = lambda: 'another-host'\n"
+        "held = filelock.SoftFileLock('.lock'), filelock.SoftFileLease('.lease', lease_duration=0.5)\n"
+        "[lock.acquire() for lock in held]; os._exit(0)"
+    )
+    subprocess.run([sys.executable, "-c", leave], cwd=tmp_path, check=True)
+    (tmp_path / "staging" / "chen").mkdir(parents=True)
+    (tmp_path / "staging" / "chen" / "a.csv").write_text("new")
+    monkeypatch.setattr(reproduce, "LEASE", 0.5)
+    reproduce._publish(tmp_path / "staging", tmp_path, {"chen": {}}, {})
+    assert (tmp_path / "chen" / "a.csv").read_text() == "new"
+
+
+def test_finished_results_are_kept_when_they_cannot_be_moved_in(root, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    (root / "out").mkdir()
+    (root / "out" / "jrad").write_text("a file where the folder would go")
+    output = command(root, "reproduce", "jrad", "--out", "out", status=1)
+    (kept,) = tmp_path.glob("mixlib-*")
+    assert str(kept) in output and (kept / "jrad" / "scores.csv").exists()
 
 
 def test_ctrl_c_stops_the_kernel_and_leaves_the_earlier_results_whole(root):
@@ -221,6 +263,8 @@ def test_damaged_data_and_a_foreign_manifest_stop_before_any_kernel_starts(in_pr
         ("1e-2", 0.05, 0.01),
         ("None", 0.05, None),
         ("0.1", None, 0.1),
+        ("ill=0.02, a=b=1,007=2", None, {"ill": 0.02, "a=b": 1, "007": 2}),
+        ("{'a, b=': 0.1}", None, {"a, b=": 0.1}),
         ("gamma", ["trimodal"], ["gamma"]),
         ("[a, b]", ["x"], ["a", "b"]),
         ("50,100", (50,), [50, 100]),

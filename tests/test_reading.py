@@ -1,14 +1,15 @@
 """The user's own table: each way of saving it gives the same numbers, or a message with the cause."""
 
 import csv
+import gzip
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from mixlib.workbook.answers import answer_table, write_answers
-from mixlib.workbook.reading import Table
+from mixlib.workbook.answers import answer_rows, write_answers
+from mixlib.workbook.reading import Faults, NewRows, Table
 from mixlib.workbook.running import run
 
 CLEAN = "kind,length,mass\n007,1.5,1200\n7,-2.25,3\n007,3,4.125\n7,0.5,1e-3\n"
@@ -17,10 +18,13 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, ignore=(), decimal="", encoding="utf-8"):
-        (tmp_path / "t.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-        table = Table(tmp_path / "t.csv", ["kind"], encoding)
-        return table.measurements("kind", ignore, decimal), table.labels("kind")
+    def read(text, ignore=(), decimal="", encoding="utf-8", keep=(), name="t.csv"):
+        if text is not None:
+            (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        table = read.table = Table(tmp_path / name, ["kind"], encoding)
+        X, y = table.measurements("kind", ignore, decimal, keep), table.labels("kind")
+        table.check()
+        return X, y
 
     return read
 
@@ -41,6 +45,16 @@ def read(tmp_path):
         ("sep=;\n" + EUROPEAN, {}),
         (CLEAN.replace("\n", ",note\n"), {"ignore": ["Note"]}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+        (gzip.compress(EUROPEAN.encode()), {"name": "t.csv.gz"}),
+        (CLEAN + "Total,2.75,1207.126\n", {}),
+        (CLEAN + "".join(f"{label},1,2\n" for label in ["", "NA", "NA", "#N/A", "?"]), {}),
+        (
+            CLEAN.replace("\n007,3", "\n007,$3")
+            .replace(",1.5", ",$1.5")
+            .replace(",-", ",-$")
+            .replace(",0.5", ",$0.5"),
+            {},
+        ),
     ],
 )
 def test_each_way_of_saving_gives_the_same_table(read, text, options):
@@ -56,18 +70,17 @@ def test_each_way_of_saving_gives_the_same_table(read, text, options):
         (CLEAN.replace("kind", "class"), "no column 'kind'.*'class', 'length', 'mass'"),
         ("kind,x\n", "no rows"),
         (CLEAN.replace("mass", "length"), "two columns are named 'length'"),
-        (CLEAN.replace("-2.25", ""), "line 3 has '' for 'length': a missing value"),
-        ("Title\n\n" + CLEAN.replace("-2.25", "NA"), "line 5 has 'NA' for 'length': a missing value"),
-        (CLEAN.replace("-2.25", "2 cm"), "line 3 has '2 cm' for 'length', which is not a plain number"),
-        (CLEAN.replace("-2.25", '"2,25"'), "line 3 .* decimal mark"),
-        (CLEAN.replace("-2.25", "2,25"), "line 3 has 4 cells"),
-        (CLEAN.replace("-2.25", '"2.25'), "line 3 .* quote"),
-        (CLEAN + 2 * "Rose,1,2\nrose,1,2\n", "line 7 has 'rose' for 'kind', and an earlier one has 'Rose'"),
-        (CLEAN + ",1,2\n", "line 6 has no 'kind'"),
-        (CLEAN + "Total,1,2\n", "line 6 is the only row whose 'kind' is 'Total'"),
-        (CLEAN.replace("\n", ",note\n"), r"ignore = \['note'\]"),
-        (",kind,x\n1,a,.5\n2,a,.5\n3,b,.5\n4,b,.5\n", r"ignore = \['column 1'\]"),
-        ("PatientID,kind,x\n71,a,.5\n12,a,.5\n33,b,.5\n4,b,.5\n", r"ignore = \['PatientID'\]"),
+        (
+            "Title\n\n" + CLEAN.replace("-2.25", "2 cm"),
+            "'length' holds numbers, but 1 cell .*'2 cm' in line 5",
+        ),
+        (CLEAN.replace("-2.25", '"2,25"'), "'2,25' in line 3"),
+        (CLEAN.replace("-2.25", "1e999"), "'1e999' in line 3"),
+        (CLEAN + "7,1,2\n7,2,25,3\n", r"more cells than the header has in 1 row \(line 7\)"),
+        (CLEAN.replace("-2.25", '"2.25'), "can't be read.*inside string starting at row 2"),
+        (CLEAN + 2 * "Rose,1,2\nrose,1,2\n", "'Rose' in line 6, 'rose' in line 7"),
+        (CLEAN.replace("007", "7"), "'kind' has 1 value in 4 rows"),
+        ("kind,id\na,1\na,2\nb,3\nb,5\n", "no columns to learn from. 'id' is left out"),
         (CLEAN.replace("7", "é").encode("cp1252"), "not utf-8 text"),
     ],
 )
@@ -80,48 +93,171 @@ def test_a_faulty_table_is_refused_with_its_cause(read, text, message):
     "text", ["kind;x\na;1.234\na;12\n", "kind;x\na;1,234\na;12\n", 'kind,x\na,"1,234"\na,1\n']
 )
 def test_a_number_with_two_readings_is_never_guessed(read, text):
-    with pytest.raises(ValueError, match="line 2 .* Set decimal"):
+    text += 2 * f"b{text[4]}5\n"
+    with pytest.raises(ValueError, match="line 2. Set decimal"):
         read(text)
     assert {read(text, decimal=mark)[0].x.iloc[0] for mark in ".,"} == {1.234, 1234}
 
 
 def test_a_quote_that_only_another_delimiter_leaves_open(read):
-    X, _ = read('kind,note,x\na,"red, tall;",0.5\n' + "a,a plain note,0.25\n" * 7000, ignore=["note"])
+    X, _ = read('kind,note,x\na,"red, tall;",0.5\n' + "a,a note,0.25\nb,,0.25\n" * 3500, ignore=["note"])
     assert X.x.tolist() == [0.5] + [0.25] * 7000
 
 
 def test_an_accent_is_one_label_in_either_encoding(read):
-    assert read("kind,x\n\u00e9,.5\ne\u0301,.5\n")[1].tolist() == ["\u00e9"] * 2
+    assert read("kind,x\n\u00e9,.5\ne\u0301,.5\nb,1\nb,2\n")[1].tolist() == ["\u00e9", "\u00e9", "b", "b"]
 
 
-def test_a_second_files_columns_are_matched_by_name(tmp_path):
-    (tmp_path / "new.csv").write_text("New rows\nMASS;name;length\n2,5;=A1;1\n")
-    table = Table(tmp_path / "new.csv", ["length", "mass"])
-    assert table.numbers(["length", "mass"]).to_numpy().tolist() == [[1, 2.5]]
-    assert table.others(["length", "mass"]).to_dict("list") == {"name": ["=A1"]}
-    with pytest.raises(ValueError, match="no column 'age'"):
-        Table(tmp_path / "new.csv", ["length", "age"])
+def test_an_excel_file_is_read_from_the_sheet_that_has_the_label(read, tmp_path):
+    rows = {
+        "kind": ["007", "007", 7, 7],
+        "x": [1.234, None, 2, 1e-7],
+        "when": pd.date_range("2024", periods=4),
+    }
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame({"About this survey": ["Made in May"]}).to_excel(book, sheet_name="Notes")
+        pd.DataFrame(rows).to_excel(book, sheet_name="Data", startrow=2, startcol=1, index=False)
+    X, y = read(None, name="t.xlsx")
+    np.testing.assert_equal(X.to_numpy(), [[1.234], [np.nan], [2], [1e-7]])
+    assert y.to_dict() == {4: "007", 5: "007", 6: "7", 7: "7"}
+    assert read.table.left_out == {"when": "it holds dates or times"} and "'Data'" in read.table.notes[0]
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.csv.gz", "t.zip"])
+def test_a_file_that_is_not_what_its_name_says_is_not_blamed_on_the_encoding(read, name):
+    with pytest.raises(Faults, match=f"{name}: it can't be read"):
+        read(CLEAN, name=name)
+
+
+def test_text_and_missing_cells_are_read_as_they_are(read):
+    X, y = read(
+        "kind,x,garage,doors\n1,NA,None,2\n1.0,-,Small,2\n" + 4 * "-,1.5,?,more\n-,2,Small,4\n1,,,4\n"
+    )
+    assert set(y) == {"1", "-"}
+    assert X[:4].astype(object).fillna("missing").to_dict("list") == {
+        "x": ["missing", "missing", 1.5, 2],
+        "garage": ["None", "Small", "missing", "Small"],
+        "doors": ["2", "2", "more", "4"],
+    }
+
+
+def test_a_unit_that_a_column_shares_is_dropped_and_another_is_a_fault(read):
+    text = "kind,x,sex\na,1.5 mm,male\na,2mm,male\nb,3.5 mm,MALE\nb,4 mm,Aa\nb,5 mm,AA\n"
+    assert read(text)[0].to_dict("list") == {"x": [1.5, 2, 3.5, 4, 5], "sex": [*3 * ["male"], "Aa", "AA"]}
+    with pytest.raises(Faults, match="'4 cm' in line 5"):
+        read(text.replace("4 mm", "4 cm"))
+
+
+def test_five_faults_come_in_one_message(read):
+    text = "kind,x,y,y\n" + "".join(f"{'ab'[i % 2]},{i}.5,1,1\n" for i in range(40))
+    with pytest.raises(Faults, match="There are 5 things") as caught:
+        read(text + "A,1,1,1\na,oops,1,1\na,2 cm,1,1\na,1,1,1,1\n", ignore=["z"])
+    for part in (
+        "named 'y'",
+        "'A' in line 42",
+        "2 cells",
+        "'oops' in line 43",
+        "(line 45)",
+        "'z', which ignore",
+    ):
+        assert part in str(caught.value)
+
+
+def columns_of_300_rows():
+    """By name: values in a table sorted by class, and whether they are an identifier."""
+    rng, row = np.random.default_rng(0), np.arange(300)
+    shuffled = lambda values: np.concatenate([rng.permutation(half) for half in np.split(values, 2)])  # noqa: E731
+    return {
+        "a gap": (row + (row > 99), True),
+        "many gaps": (np.sort(rng.choice(10**5, 300, replace=False)), True),
+        "a repeat": (np.where(row == 9, 8, row), True),
+        "an empty cell": (np.where(row == 9, np.nan, row), True),
+        "falling": (-3 * row, True),
+        "restarting": (row % 150, True),
+        "shuffled in each class": (shuffled(row + 1000 * (row >= 150) + row // 9), True),
+        "long": (shuffled(np.sort(rng.integers(10**7, 10**8, 300))), True),
+        "subjects in order": (row // 5, True),
+        "subjects in runs": (rng.choice(9999, 30, replace=False).repeat(10), True),
+        "subjects shuffled": (shuffled(row // 5), True),
+        "codes": ([f"P{i}" for i in shuffled(row // 10)], True),
+        "notes": (["".join(rng.choice(list("abcdef"), 6)) for _ in row], True),
+        "PatientID": (row // 50, True),
+        "age": (rng.integers(18, 90, 300), False),
+        "income": (rng.lognormal(10, 0.5, 300).round(), False),
+        "price": (rng.integers(10**5, 10**6, 300), False),
+        "count": (rng.poisson(20 + 30 * (row >= 150)), False),
+        "body mass index": (rng.normal(25, 4, 300).round(), False),
+        "year": (2007 + row // 100, False),
+        "month": (row % 12, False),
+        "sorted length": (np.sort(rng.random(300)), False),
+        "colour": (rng.choice(list("abcdefghijklmnopqrst"), 300), False),
+    }
+
+
+def test_identifiers_are_left_out_and_measurements_are_not(read):
+    columns = columns_of_300_rows()
+    text = pd.DataFrame({name: values for name, (values, _) in columns.items()})
+    text = text.assign(kind=np.repeat(["a", "b"], 150)).to_csv()
+    X, _ = read(text)
+    assert list(X) == [name for name, (_, is_identifier) in columns.items() if not is_identifier]
+    assert set(read.table.left_out) == {"column 1", *columns} - set(X)
+    assert {"subjects in order", "subjects shuffled", "codes", "a repeat"} <= set(read.table.repeating)
+    assert "a gap" not in read.table.repeating and "a gap" in read(text, keep=["A gap"])[0]
+
+
+def test_a_second_files_columns_are_matched_by_name_and_a_bad_cell_spoils_only_its_row(tmp_path):
+    (tmp_path / "new.csv").write_text(
+        "New rows\nMASS;name;length\n2,5;=A1;1\n3,5;b;1 cm\n;c;\n1;d;1;1\n;e;4\n"
+    )
+    rows = Table(tmp_path / "new.csv", ["length", "mass"]).new_rows(["length", "mass"], ["length", "mass"])
+    np.testing.assert_equal(rows.X.loc[[3, 7]].to_numpy(), [[1, 2.5], [4, np.nan]])
+    assert rows.beside.to_dict("list") == {"name": ["=A1", *"bcde"]}
+    assert list(rows.unreadable) == [4, 5, 6] and "'1 cm'" in rows.unreadable[4]
+    with pytest.raises(ValueError, match="no column 'age', 'sex'"):
+        Table(tmp_path / "new.csv", ["length", "age", "sex"])
 
 
 def test_columns_that_differ_only_in_case_stay_apart(read, tmp_path):
-    assert read("kind,axis,Axis\na,1.5,2\na,1.5,2\n")[0].iloc[0].to_dict() == {"axis": 1.5, "Axis": 2}
+    assert read("kind,axis,Axis\n" + 2 * "a,1.5,2\nb,1.5,2\n")[0].iloc[0].to_dict() == {
+        "axis": 1.5,
+        "Axis": 2,
+    }
     (tmp_path / "new.csv").write_text("axis\n1\n")
     with pytest.raises(ValueError, match="no column 'Axis'"):
-        Table(tmp_path / "new.csv", ["axis", "Axis"]).numbers(["axis", "Axis"])
+        Table(tmp_path / "new.csv", ["axis", "Axis"]).new_rows(["axis", "Axis"], None)
 
 
 def test_answers_keep_the_labels_and_nothing_runs_in_a_spreadsheet(tmp_path):
-    sets = np.array([[1, 0, 0], [0, 1, 0], [0, 1, 1], [1, 1, 1]], bool)
-    model = SimpleNamespace(classes_=np.array(["-1", "=1+1", "é, b"]), predict_set=lambda X: sets)
+    sets = np.array([[1, 0], [0, 1], [1, 1]], bool)
+    model = SimpleNamespace(
+        classes_=np.array(["-1", "=1+1, é"]),
+        predict_set=lambda X: sets,
+        predict_proba=lambda X: sets / sets.sum(axis=1, keepdims=True),
+    )
     beside = pd.DataFrame({"@id": ["007", "-2+A1", "+A1", ""]}, index=[5, 6, 7, 9])
-    path = write_answers(answer_table(model, beside, beside), tmp_path / "new.csv")
-    assert list(csv.reader(path.read_text("utf-8-sig").splitlines())) == [
-        ["row", "'@id", "answer", "may be -1", "may be =1+1", "may be é, b"],
-        ["1", "007", "-1", "1", "0", "0"],
-        ["2", "'-2+A1", "'=1+1", "0", "1", "0"],
-        ["3", "'+A1", "'=1+1 or é, b", "0", "1", "1"],
-        ["4", "", "no decision", "1", "1", "1"],
+    answers, _ = answer_rows(model, NewRows(beside, beside, {7: "=why"}))
+    path = write_answers(answers, tmp_path / "new.csv")
+    header, *rows = csv.reader(path.read_text("utf-8-sig").splitlines())
+    assert header[:5] == ["row", "'@id", "answer", "may be -1", "may be =1+1, é"]
+    assert header[5:] == ["probability of -1", "probability of =1+1, é", "remark"]
+    assert rows == [
+        ["1", "007", "-1", "1", "0", "1.0", "0.0", ""],
+        ["2", "'-2+A1", "'=1+1, é", "0", "1", "0.0", "1.0", ""],
+        ["3", "'+A1", "not answered", "", "", "", "", "'=why"],
+        ["4", "", "no decision", "1", "1", "0.5", "0.5", ""],
     ]
+
+
+def test_a_full_disk_leaves_no_part_of_the_answers(tmp_path):
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, before[1]))
+    try:
+        with pytest.raises(OSError):
+            write_answers(pd.DataFrame({"row": range(1000)}), tmp_path / "new.csv")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert not list(tmp_path.iterdir())
 
 
 def test_answers_overwrite_nothing_and_stay_out_of_the_reference_results(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 running/             runs notebooks, and keeps their tables, figures and verdicts
 reading, answers     read a user's table, and write the answers for its rows
+table/               fits that table, and reports on it
 plots/               every picture, and the style that notebooks ask for
 chen/, toys          the experiments of Chen et al. and of Jrad et al.
 cli                  the `mixlib` command

@@ -1,4 +1,4 @@
-"""The answers for a user's own rows, as a table and as a file."""
+"""The answers for a user's own rows: as a table, as a summary and as a file. `mixlib predict` gives them."""
 
 import csv
 import itertools
@@ -8,36 +8,119 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mixlib.constrained import ConstrainedClassifier
+from mixlib.jit import Array
+from mixlib.storage import load, write_whole
+from mixlib.workbook.reading import Faults, NewRows, Table, counted, name_key
 from mixlib.workbook.running.results import spreadsheet_text
 from mixlib.workbook.running.run import REFERENCE, current_run
+from mixlib.workbook.table.drift import movement
+
+NO_DECISION, SEVERAL, NOT_ANSWERED = "no decision", "several classes", "not answered"
+DECIMALS = 4  # of a probability
 
 
-def answer_table(model: Any, X: pd.DataFrame, beside: pd.DataFrame) -> pd.DataFrame:
-    """Each row's number, the columns `beside`, its answer in words, and a 0 or 1 for each class."""
-    sets, classes = model.predict_set(X), model.classes_
-    words = ["no decision" if members.all() else " or ".join(classes[members]) for members in sets]
+def kinds(sets: Array, classes: Array) -> pd.Series:
+    """Each answer's kind: its one class, several classes or no decision."""
+    single = np.array([f"only {name}" for name in classes])[sets.argmax(axis=1)]
+    return pd.Series(np.select([sets.all(axis=1), sets.sum(axis=1) > 1], [NO_DECISION, SEVERAL], single))
+
+
+def answer_rows(model: Any, rows: NewRows) -> tuple[pd.DataFrame, str]:
+    """A table of answers, and a summary that counts them and says what has moved since training.
+
+    The table has each row's number, its other columns, its answer in words, a 0 or 1 and a probability for
+    each class, and a remark.
+    """
+    training = getattr(model, "training_table_", {"columns": {}})
+    X, remarks = rows.X.copy(), pd.Series(rows.unreadable, rows.X.index, object).fillna("")
+    readable = remarks.eq("").to_numpy()
+    for name, then in training["columns"].items():
+        if not then["numeric"]:
+            X[name] = _respelled(X[name], then["points"])
+            new = readable & X[name].notna() & ~X[name].isin(then["points"])
+            remarks[new] += X[name][new].map(repr) + f" was never seen for {name!r}. "
+
+    classes = model.classes_.astype(str)
+    sets, probabilities = np.zeros((len(X), len(classes)), bool), np.full((len(X), len(classes)), np.nan)
+    if readable.any():
+        sets[readable], probabilities[readable] = (
+            model.predict_set(X[readable]),
+            model.predict_proba(X[readable]),
+        )
+    words = [NO_DECISION if members.all() else " or ".join(classes[members]) for members in sets]
+    members = pd.DataFrame(sets, columns=[f"may be {name}" for name in classes], dtype="Int64")
+    members[~readable] = None
     parts = [
         pd.DataFrame({"row": np.arange(len(X)) + 1}),
-        beside.reset_index(drop=True),
-        pd.DataFrame({"answer": words}),
-        pd.DataFrame(sets.astype(int), columns=[f"may be {name}" for name in classes]),
+        rows.beside.reset_index(drop=True),
+        pd.DataFrame({"answer": np.where(readable, words, NOT_ANSWERED)}),
+        members,
+        pd.DataFrame(probabilities.round(DECIMALS), columns=[f"probability of {name}" for name in classes]),
+        pd.DataFrame({"remark": remarks.str.strip().to_numpy()}),
     ]
-    return pd.concat(parts, axis=1)
+    return pd.concat(parts, axis=1), _summary(X[readable], kinds(sets[readable], classes), len(X), training)
 
 
-def write_answers(answers: pd.DataFrame, source: Path) -> Path:
-    """Write the answers for the file `source`, never over another file or among the reference results.
+def _respelled(column: pd.Series, categories: list[str]) -> pd.Series:
+    """A category that differs from just one known category in case or spacing is that one."""
+    known = pd.Series(categories, [name_key(category) for category in categories], object)
+    known = known[~known.index.duplicated(keep=False)]
+    return column.map(lambda cell: known.get(name_key(cell), cell), na_action="ignore").astype(object)
 
-    They go with the results of `mixlib reproduce`, and otherwise beside `source`.
+
+def _summary(X: pd.DataFrame, answers: pd.Series, n_rows: int, training: dict[str, Any]) -> str:
+    counts = dict.fromkeys([SEVERAL, NO_DECISION], 0) | answers.value_counts().sort_index().to_dict()
+    order = sorted(counts, key=lambda kind: kind in (SEVERAL, NO_DECISION))
+    lines = [f"{counted(n_rows, 'row')}:", *(f"{counts[kind]:8,}  {kind}" for kind in order)]
+    if n_rows > len(X):
+        lines.append(f"{n_rows - len(X):8,}  {NOT_ANSWERED}: the column 'remark' says why")
+    if not training["columns"]:
+        return "\n".join([*lines, "The model has no record of its table, so nothing was compared with that."])
+    moves = {f"the column {name!r}": movement(X[name], then) for name, then in training["columns"].items()}
+    # One answer of a kind that the training table lacked is no news.
+    moves["the answers"] = movement(answers, training["answers"]) if len(answers) > 1 else ""
+    if moved := [f"  {name}: {how}" for name, how in moves.items() if how]:
+        lines += ["These have moved far from the training table, so the limits may not hold:", *moved]
+    return "\n".join(lines)
+
+
+def predict(model_path: Path, table_path: Path, out: Path | None, decimal: str, encoding: str) -> str:
+    """`mixlib predict`: write a saved model's answers for a file, and return their summary."""
+    if out and out.exists() and any(out.samefile(path) for path in (model_path, table_path) if path.exists()):
+        raise Faults(f"--out would overwrite {out}, which is being read. Choose another name.")
+    if out and (out.suffix.lower() != ".csv" or not out.parent.is_dir()):
+        raise Faults(f"--out must name a .csv file in a folder that exists, not {out}.")
+    model = load(model_path)
+    if not (isinstance(model, ConstrainedClassifier) and getattr(model, "columns_", None)):
+        raise Faults(f"{model_path} must hold a ConstrainedClassifier that was fitted on a DataFrame.")
+    profiles = model.training_table_["columns"] if hasattr(model, "training_table_") else None
+    names = [str(name) for name in model.columns_ or ()]
+    numeric = profiles and [name for name in names if profiles[name]["numeric"]]
+    table = Table(table_path, names, encoding)
+    rows = table.new_rows(names, numeric, decimal)
+    answers, summary = answer_rows(model, rows._replace(X=rows.X.set_axis(model.columns_, axis=1)))
+    return "\n".join([*table.notes, summary, f"The answers are in {write_answers(answers, table.path, out)}"])
+
+
+def write_answers(answers: pd.DataFrame, source: Path, out: Path | None = None) -> Path:
+    """Write the answers for the file `source`, whole or not at all.
+
+    Without `out`, they go with the results of `mixlib reproduce`, or else beside `source`: never over another
+    file, or among the reference results.
     """
-    run = current_run()
-    folder = Path(run.out, run.notebook) if run and Path(run.out) != REFERENCE.resolve() else source.parent
-    folder.mkdir(parents=True, exist_ok=True)
-    rows = pd.DataFrame([answers.columns, *answers.to_numpy(dtype=object)]).astype(str).map(spreadsheet_text)
+    cells = pd.DataFrame([answers.columns, *answers.to_numpy(dtype=object)], dtype=object)
+    text = cells.map(lambda cell: "" if pd.isna(cell) else spreadsheet_text(str(cell)))
     # The byte-order mark tells spreadsheets that this is UTF-8.
-    content = rows.to_csv(index=False, header=False, quoting=csv.QUOTE_ALL).encode("utf-8-sig")
-    path, copies = folder / f"{source.stem}-answers.csv", itertools.count(2)
-    while path.exists() and path.read_bytes() != content:
-        path = folder / f"{source.stem}-answers-{next(copies)}.csv"
-    path.write_bytes(content)
-    return path
+    content = text.to_csv(index=False, header=False, quoting=csv.QUOTE_ALL).encode("utf-8-sig")
+    if out is None:
+        run = current_run()
+        with_results = run and Path(run.out) != REFERENCE.resolve()
+        folder = Path(run.out, run.notebook) if run and with_results else source.parent
+        folder.mkdir(parents=True, exist_ok=True)
+        stem, copies = source.stem.removesuffix(".csv"), itertools.count(2)
+        out = folder / f"{stem}-answers.csv"
+        while out.exists() and out.read_bytes() != content:
+            out = folder / f"{stem}-answers-{next(copies)}.csv"
+    write_whole(out, content)
+    return out

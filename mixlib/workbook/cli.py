@@ -1,21 +1,21 @@
 """The `mixlib` command."""
 
 import argparse
+import io
 import logging
 import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from mixlib.workbook.running.execute import NotebookError
+from mixlib.workbook.answers import predict
 from mixlib.workbook.running.project import copy_notebooks
-from mixlib.workbook.running.reproduce import reproduce
-from mixlib.workbook.running.run import notebooks
+from mixlib.workbook.running.run import NotebookError, notebooks
 from mixlib.workbook.running.site.build import render_site
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="mixlib", description="Run, copy or render the mixlib workbook.")
+    parser = argparse.ArgumentParser(prog="mixlib", description="Run the workbook, or answer a table.")
     commands = parser.add_subparsers(dest="command", required=True)
 
     run = commands.add_parser("reproduce", help="run notebooks, and write their tables and figures")
@@ -34,6 +34,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     run.add_argument("--jobs", type=int, default=1, metavar="N", help="notebooks to run at once (default: 1)")
 
+    answer = commands.add_parser("predict", help="answer a table's rows with a saved model")
+    answer.add_argument("model", type=Path, metavar="MODEL", help="such as results/your-data/model.mixlib")
+    answer.add_argument("table", type=Path, metavar="TABLE", help="a CSV, compressed CSV or Excel file")
+    answer.add_argument("--out", type=Path, metavar="ANSWERS.csv", help="default: beside TABLE")
+    answer.add_argument("--decimal", choices=[".", ","], default="", help="if numbers can be read both ways")
+    answer.add_argument("--encoding", default="utf-8", help="of a CSV file (default: utf-8)")
+
     copy = commands.add_parser("copy", help="copy the notebooks out, for editing")
     copy.add_argument("folder", type=Path, metavar="DIR")
 
@@ -46,10 +53,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     logging.getLogger("papermill").addHandler(logging.NullHandler())  # it would call a stopped kernel dead
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # a label that the terminal lacks must not stop a run
     try:
         if options.command == "reproduce":
+            from mixlib.workbook.running.reproduce import reproduce  # papermill is slow to import
+
             out = reproduce(options.names, options.out, dict(options.parameters), options.jobs)
             print(f"The results are in {out}")
+        elif options.command == "predict":
+            print(predict(options.model, options.table, options.out, options.decimal, options.encoding))
         elif options.command == "copy":
             copy_notebooks(options.folder)
             print(f"The notebooks are in {options.folder}")

@@ -2,30 +2,27 @@
 
 import ast
 import os
+import re
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from textwrap import indent
 from typing import Any
 
 import papermill
-from ipykernel.kernelspec import get_kernel_dict
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 from jupyter_core.utils import run_sync
-from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
-from mixlib.workbook.running.run import NotebookRun
+from mixlib.workbook.running.run import NotebookError, NotebookRun
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
-
-
-class NotebookError(Exception):
-    """A notebook stopped before its end."""
 
 
 def defaults(notebook: NotebookNode) -> dict[str, Any]:
@@ -38,9 +35,15 @@ def defaults(notebook: NotebookNode) -> dict[str, Any]:
 
 
 def parse_value(name: str, text: str, default: Any) -> Any:
-    """`text` from the command line, as a value of the default's kind. A float may become None."""
+    """`text` from the command line, as a value of the default's kind. A float may become None.
+
+    Where the default is None, `ill=0.02,well=0.1` is a mapping.
+    """
     if isinstance(default, str):
         return text
+    if default is None and all("=" in item for item in text.split(",")) and not text.startswith("{"):
+        pairs = (item.rsplit("=", 1) for item in text.split(","))
+        return {key.strip(): parse_value(name, value.strip(), None) for key, value in pairs}
     try:
         value = ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
     except (ValueError, SyntaxError):
@@ -65,7 +68,8 @@ class Kernel(AsyncKernelManager):
     @property
     def kernel_spec(self) -> KernelSpec:
         # It works in the caller's folder, for the sake of relative paths, but imports nothing from there.
-        return KernelSpec(**get_kernel_dict(["--IPKernelApp.ignore_cwd=True"]))
+        launch = [sys.executable, "-P", "-m", "ipykernel", "--IPKernelApp.ignore_cwd=True"]
+        return KernelSpec(argv=[*launch, "-f", "{connection_file}"], language="python")
 
     def stop(self) -> None:
         self.stopped.set()
@@ -86,7 +90,10 @@ class Kernel(AsyncKernelManager):
         check()
         with tempfile.TemporaryDirectory() as profile:  # the user's IPython start-up files stay out
             env = self.run.environment() | {"IPYTHONDIR": profile}
-            run_sync(self.start_kernel)(env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            log = Path(profile, "stderr")
+            with log.open("wb") as stderr:
+                run_sync(self.start_kernel)(env=env, stdout=subprocess.DEVNULL, stderr=stderr)
+            process = self.provisioner.process  # type: ignore[union-attr]
             try:
                 executed = papermill.execute_notebook(
                     notebook,
@@ -101,17 +108,44 @@ class Kernel(AsyncKernelManager):
                     on_cell_executed=lambda **_: tick(),
                 )
             except papermill.PapermillExecutionError as error:
+                if error.ename == "Faults" or error.evalue.startswith("The parameter "):  # the user's to mend
+                    raise NotebookError(error.evalue) from error
                 raise NotebookError(
                     f"{self.run.notebook} failed in this cell:\n\n{indent(error.source, '    ')}\n\n"
                     f"{error.ename}: {error.evalue}"
                 ) from error
-            except DeadKernelError as error:
-                raise NotebookError(f"The kernel of {self.run.notebook} died. Did memory run out?") from error
+            except Exception as error:  # which one depends on when the kernel died
+                if (status := process.poll()) is None:
+                    raise
+                check()
+                cause = _cause_of_death(status, log.read_text(errors="replace"))
+                raise NotebookError(f"The kernel of {self.run.notebook} died: {cause}") from error
             finally:
                 self.stop()
-                run_sync(self.shutdown_kernel)()
+                if not self.context.closed:  # nbclient has cleaned up after a kernel that never started
+                    run_sync(self.shutdown_kernel)()
                 self.provisioner = None
         return _without_traces(executed)
+
+
+def _cause_of_death(status: int, stderr: str) -> str:
+    if status < 0:
+        return f"{signal.strsignal(-status)}.{' Did memory run out?' * (-status == signal.SIGKILL)}"
+    return (re.findall(r"(?m)^[\w.]*(?:Error|Exception)\b.*", stderr) or [f"it ended with status {status}."])[
+        -1
+    ]
+
+
+def messages(notebook: NotebookNode) -> list[str]:
+    """What the command passes on: each warning once, and what the cells tagged `summary` print."""
+    found = []
+    for cell in notebook.cells:
+        for output in cell.get("outputs", []):
+            if output.get("name") == "stderr":
+                found += re.findall(r"(?m)^.*?:\d+: (\w*Warning: .*)", output.text)
+            elif output.get("name") == "stdout" and "summary" in cell.metadata.get("tags", []):
+                found.append(output.text.rstrip())
+    return list(dict.fromkeys(found))
 
 
 def _without_traces(notebook: NotebookNode) -> NotebookNode:

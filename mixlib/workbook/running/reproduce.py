@@ -11,16 +11,17 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
-from filelock import SoftFileLock
+from filelock import SoftFileLease
 from tqdm import tqdm
 
 from mixlib.datasets import ROOT, verify_data
-from mixlib.workbook.running.execute import Kernel, defaults, parse_value
+from mixlib.workbook.running.execute import Kernel, defaults, messages, parse_value
 from mixlib.workbook.running.results import csv_bytes, gather
 from mixlib.workbook.running.run import REFERENCE, NotebookRun, notebooks, versions
 from mixlib.workbook.running.scoreboard import COLUMNS
 
 INDEX = "index"  # reads the other notebooks' results, so it runs after them
+LEASE = 10  # seconds. A living run renews its lease, so one that stays the same this long is taken over
 BAR = "{percentage:3.0f}%|{bar:30}| {n}/{total} cells, {elapsed}"
 
 
@@ -60,7 +61,9 @@ def reproduce(names: Sequence[str], out: Path | None, given: Mapping[str, str], 
             Path(staging, name).mkdir()
             executed = kernels[name].execute(books[name], changes[name], bar.update)
             nbformat.write(executed, Path(staging, name, paths[name].name))
-            bar.write(f"{name}: done in {time.perf_counter() - start:.0f} s")
+            bar.write(
+                "\n".join([f"{name}: done in {time.perf_counter() - start:.0f} s", *messages(executed)])
+            )
 
         with bar:
             try:
@@ -78,8 +81,13 @@ def reproduce(names: Sequence[str], out: Path | None, given: Mapping[str, str], 
             if out == REFERENCE.resolve() and not changed and path.read_text(encoding="utf-8") == texts[name]
         }
         entries = {name: _entry(kernel.run, data) for name, kernel in kernels.items()}
-        # Ctrl-C reaches only the main thread, so it can't leave this half done.
-        pool.submit(_publish, Path(staging), out, entries, refresh).result()
+        try:  # Ctrl-C reaches only the main thread, so it can't leave this half done
+            pool.submit(_publish, Path(staging), out, entries, refresh).result()
+        except (OSError, ValueError) as error:
+            kept = Path(staging).rename(f"{staging}-results")  # a rename needs no room
+            raise OSError(
+                f"The results could not be moved to {out}, so they are in {kept}. {error}"
+            ) from error
     return out
 
 
@@ -126,8 +134,8 @@ def _read_manifest(out: Path) -> dict[str, Any]:
 def _publish(staging: Path, out: Path, entries: dict[str, Any], refresh: dict[Path, Path]) -> None:
     """Merge the staged results into `out`. All is copied first, so only renames touch earlier results."""
     out.mkdir(parents=True, exist_ok=True)
-    lock = SoftFileLock(out / ".lock", timeout=60)  # against another run that ends now
-    with lock, tempfile.TemporaryDirectory(prefix=".incoming-", dir=out) as folder:
+    lease = SoftFileLease(out / ".lease", lease_duration=LEASE, timeout=6 * LEASE)  # against another run
+    with lease, tempfile.TemporaryDirectory(prefix=".incoming-", dir=out) as folder:
         incoming = Path(shutil.copytree(staging, folder, dirs_exist_ok=True))
         manifest = _read_manifest(out)
         stale = []

@@ -15,6 +15,10 @@ STORED = "stored"  # the folder, within a set of results, of the tables that are
 VARIABLE = "MIXLIB_RUN"
 
 
+class NotebookError(Exception):
+    """A notebook stopped before its end."""
+
+
 @dataclass(frozen=True)
 class NotebookRun:
     notebook: str

@@ -1,0 +1,178 @@
+"""The your-data notebook's parameters and files, checked together before anything is fitted."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mixlib.constrained import LIMITS
+from mixlib.datasets import ROOT
+from mixlib.decide import class_selective
+from mixlib.decide.calibration import require_subjects
+from mixlib.folds import deal
+from mixlib.jit import Array
+from mixlib.posteriors import number_copies, number_groups
+from mixlib.workbook.reading import Faults, NewRows, Table, some
+from mixlib.workbook.running.parameters import SEED, Kind, check_parameters, list_of, number, one_of
+
+EXAMPLE = ROOT / "data" / "penguins.csv"
+
+
+def _by_class(kind: Kind) -> Kind:
+    return kind | Kind(
+        "one for each class named, as in ill=0.02,well=0.1",
+        lambda x: isinstance(x, Mapping) and all(map(kind.allows, x.values())),
+    )
+
+
+TEXT = Kind("text", lambda x: isinstance(x, str))
+PATH = Kind("the name of a file", lambda x: isinstance(x, str | Path))
+SHARE = Kind("a share from 0 to 1, such as 0.05 for 5%", number(0, 1).allows)
+PROPER_SHARE = Kind("a share between 0 and 1", lambda x: SHARE.allows(x) and 0 < x < 1)
+COST = Kind("a number above 0", lambda x: number(0).allows(x) and x > 0)
+READING = {
+    **dict.fromkeys(["csv_path", "unlabelled_path"], PATH),
+    **dict.fromkeys(["label", "group", "encoding"], TEXT),
+    **dict.fromkeys(["ignore", "keep"], Kind("a list of columns' names", list_of(TEXT, least=0).allows)),
+    "decimal": one_of("", ".", ","),
+}
+FITTING = {
+    **dict.fromkeys(["max_error", "max_indistinct", "max_rejected"], SHARE | one_of(None)),
+    **dict.fromkeys(["confidence", "test_share"], PROPER_SHARE),
+    "max_class_error": _by_class(SHARE) | one_of(None),
+    "error_cost": _by_class(COST) | one_of(None),
+    "reject_cost": number(0) | one_of(None),
+    "seed": SEED,
+}
+
+
+class LabelledRows(NamedTuple):
+    """The arguments of `ConstrainedClassifier.fit` and `report`."""
+
+    X: pd.DataFrame
+    y: pd.Series
+    groups: Array
+
+    def take(self, rows: Array) -> "LabelledRows":
+        return LabelledRows(self.X[rows], self.y[rows], pd.factorize(self.groups[rows])[0])
+
+
+@dataclass
+class Task:
+    """What the user asked for, with the table read and split."""
+
+    table: Table
+    label: str
+    group: str
+    rows: LabelledRows
+    train: LabelledRows
+    test: LabelledRows
+    settings: dict[str, Any]  # the limits, costs and confidence, as `ConstrainedClassifier` takes them
+    seed: int
+    new: NewRows | None
+    warned: dict[str, str]  # each warning, and the last fit that gave it
+
+    @contextmanager
+    def noting_warnings(self, fit: str) -> Iterator[None]:
+        """Keep the warnings for the report. Every fold would otherwise show its own."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            yield
+        by_opening = {message.split(":")[0]: message for message in self.warned}
+        for message in (str(warning.message) for warning in caught[::-1]):  # the fit on all folds is first
+            self.warned.pop(by_opening.get(opening := message.split(":")[0], ""), None)
+            self.warned[message], by_opening[opening] = fit, message
+
+    def classes(self) -> pd.DataFrame:
+        counts = {
+            "rows to learn from": self.train.y.value_counts(),
+            "rows held out": self.test.y.value_counts(),
+        }
+        return pd.DataFrame(counts).fillna(0).astype(int).sort_index()
+
+    def columns(self) -> pd.DataFrame:
+        """What became of each column of the file."""
+        roles = {name: f"left out: {reason}" for name, reason in self.table.left_out.items()}
+        roles |= {self.label: "the class", self.group: "the subject of each row"}
+        for name, column in self.rows.X.items():
+            roles[name] = "numbers" if column.dtype.kind == "f" else f"categories ({column.nunique():,})"
+        names = pd.Index(self.table.cells.columns, name="column")
+        missing = self.rows.X.isna().sum().astype(object).reindex(names, fill_value="")
+        return pd.DataFrame({"read as": names.map(roles), "missing cells": missing}, names)
+
+
+def read_task(values: Mapping[str, Any]) -> Task:
+    """Check the notebook's parameters, and read its files. One `Faults` has all that is wrong with them."""
+    faults: dict[str, str] = {}
+    for name, kind in (READING | FITTING).items():
+        try:
+            check_parameters(values, **{name: kind})
+        except ValueError as error:
+            faults[name] = str(error)
+    if faults.keys() & READING.keys():
+        raise Faults(*faults.values())
+    label, group, decimal, encoding = (values[name] for name in ("label", "group", "decimal", "encoding"))
+    try:
+        table = Table(values["csv_path"] or EXAMPLE, [label], encoding)
+        if not table.find(label, "label"):
+            table.check()
+    except Faults as error:
+        raise Faults(*faults.values(), *error.args) from None
+
+    subjects = table.subjects(label, group) if group else None
+    group = "" if subjects is None else str(subjects.name)
+    X = table.measurements(label, [*values["ignore"], *filter(None, [group])], decimal, values["keep"])
+    table.left_out.pop(group, None)
+    y, found, new = table.labels(label), [*faults.values(), *table.faults], None
+    if group == y.name:
+        found.append("The parameter group must name another column than label does.")
+    settings = {name: values[name] for name in (*LIMITS, "confidence") if name not in faults}
+    for name, setting in settings.items():
+        if isinstance(setting, Mapping):
+            settings[name] = {str(key): value for key, value in setting.items()}  # labels are read as text
+            if unknown := sorted(set(settings[name]) - set(y)):
+                found.append(
+                    f"The parameter {name} names {some(unknown)}, but the classes are {some(y.unique())}."
+                )
+    if values["unlabelled_path"] and len(X.columns):
+        try:
+            second = Table(values["unlabelled_path"], list(X), encoding)
+            new = second.new_rows(list(X), list(X.select_dtypes(float)), decimal)
+        except Faults as error:
+            found += error.args
+    if found:
+        raise Faults(*found)
+
+    # Rows that agree in all but their label are not copies of one row.
+    copies_or_named = (
+        number_copies(X.join(y), len(X)) if subjects is None else number_groups(subjects, len(X))
+    )
+    rows = LabelledRows(X, y, copies_or_named)
+    held = _hold_out(rows, values["test_share"], values["seed"])
+    train, test = rows.take(~held), rows.take(held)
+    _require_rows(train, test, settings)
+    return Task(table, str(y.name), group, rows, train, test, settings, values["seed"], new, {})
+
+
+def _hold_out(rows: LabelledRows, share: float, seed: int) -> Array:
+    """Which rows are held out: that share of each class's subjects."""
+    classes = np.unique(rows.y, return_inverse=True)[1]
+    place = deal(rows.groups, rows.groups.max() + 1, np.random.default_rng(seed), classes)
+    return np.floor((place + 1) * share) > np.floor(place * share)
+
+
+def _require_rows(train: LabelledRows, test: LabelledRows, settings: dict[str, Any]) -> None:
+    classes, labels = np.unique(train.y, return_inverse=True)
+    if test.y.empty or len(classes) < 2:
+        raise Faults("test_share must leave some rows to hold out, and two classes to learn from.")
+    try:
+        problem = class_selective(len(classes), classes=classes.tolist(), **{k: settings[k] for k in LIMITS})
+        require_subjects(problem, labels, train.groups, settings["confidence"], proved=False)
+    except ValueError as error:
+        remedy = "Loosen that limit, or lower confidence or test_share"
+        raise Faults(f"{error} {remedy}, which holds out {len(test.y):,} rows.") from None
