@@ -34,7 +34,7 @@ MOST_TIGHTENINGS = 40  # each doubles the margin, so these take it from ROUNDING
 
 
 class InfeasibleError(ValueError):
-    """No rule was found that keeps the limits.
+    """No rule was found that keeps the limits. The message gives the nearest ones that can be kept.
 
     Attributes
     ----------
