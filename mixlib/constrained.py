@@ -21,7 +21,7 @@ from mixlib.decide.problem import UNSEEN
 from mixlib.decide.recalibration import Recalibration
 from mixlib.decide.report import report
 from mixlib.estimator import Estimator
-from mixlib.folds import deal
+from mixlib.folds import deal, number_groups
 from mixlib.jit import Array
 from mixlib.posteriors import (
     Examples,
@@ -30,7 +30,6 @@ from mixlib.posteriors import (
     innermost,
     is_far,
     number_copies,
-    number_groups,
     out_of_fold,
     read_together,
     with_choices,

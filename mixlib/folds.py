@@ -5,8 +5,10 @@ A subject's rows stay in one fold, or each would vouch for the others.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mixlib.jit import Array
 
@@ -44,6 +46,16 @@ def copies_as_subjects(X: Array) -> Array:
         if equal_pairs < 1 or len(shares) > max(len(first) / 2, FEW_LEVELS):
             return numbers
     return np.argsort(np.argsort(numbers, kind="stable"))
+
+
+def number_groups(groups: Any, n_rows: int) -> Array:
+    """Each row's subject, numbered from 0."""
+    if np.shape(groups) != (n_rows,):
+        raise ValueError(f"groups must name the subject of each of {n_rows} rows, not {np.shape(groups)}.")
+    subjects = pd.factorize(pd.Series(groups))[0]
+    if subjects.min() < 0:
+        raise ValueError(f"The group of row {subjects.argmin()} is missing (NaN or None).")
+    return subjects
 
 
 def deal(subjects: Array, n_folds: int, rng: np.random.Generator, classes: Array | None = None) -> Array:

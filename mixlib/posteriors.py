@@ -138,16 +138,6 @@ def _groups_parameter(estimator: Any) -> list[str]:
     return ["groups"] if splits_by_group or has_fit_parameter(estimator, "groups") else []
 
 
-def number_groups(groups: Any, n_rows: int) -> Array:
-    """Each row's subject, numbered from 0."""
-    if np.shape(groups) != (n_rows,):
-        raise ValueError(f"groups must name the subject of each of {n_rows} rows, not {np.shape(groups)}.")
-    subjects = pd.factorize(pd.Series(groups))[0]
-    if subjects.min() < 0:
-        raise ValueError(f"The group of row {subjects.argmin()} is missing (NaN or None).")
-    return subjects
-
-
 def number_copies(X: Any, n_rows: int) -> Array:
     """`copies_as_subjects` for whatever a classifier may take: text, empty cells, images or sparse rows."""
     if issparse(X):

@@ -21,7 +21,7 @@ from mixlib.features import GradientFeatures
 from mixlib.posteriors import Fitted
 from mixlib.prepare.columns import measure
 from mixlib.prepare.redundancy import Redundancy
-from mixlib.prepare.table import Table
+from mixlib.prepare.table import Encoding
 from mixlib.prepare.warp import Warp
 
 MOVED = {kind.__name__: kind for kind in (ClassSelective, ConstrainedClassifier, Recalibration, Redundancy)}
@@ -104,7 +104,8 @@ def _upgrade_classifier(state: State) -> None:
     state["choices_"] = Choices(
         dict(zip(labels, sizes, strict=True)), epochs=state["best_epoch_"], temperature=temperature
     )
-    state["table_"], state["warp_"] = Table(state.pop("redundancy_")), Warp()
+    state["descriptions_"] = state["model_"].densities
+    state["table_"], state["warp_"] = Encoding(state.pop("redundancy_")), Warp()
 
 
 def _upgrade_constrained(state: State) -> None:

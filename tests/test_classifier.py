@@ -41,7 +41,11 @@ def by_definition(criterion, model, rows, y):
         (["full", "full", "orthogonal"], False),
     ],
 )
-def test_loss_is_its_definition_and_gradient_its_finite_difference(criterion, kinds, learn_transform):
+@pytest.mark.parametrize("missing", [0, 0.15])
+def test_loss_is_its_definition_and_gradient_its_finite_difference(
+    criterion, kinds, learn_transform, missing
+):
+    rows = np.where(np.random.default_rng(0).random(X.shape) < missing, np.nan, X)
     densities = {c: GaussianMixture(c + 1, kind, reg_covar=0.1) for c, kind in enumerate(kinds)}
     start = MixtureClassifier(densities, random_state=0).fit(X, Y)
     objective = gradient.Objective(start.model_, criterion, start.priors_, learn_transform)
@@ -50,12 +54,12 @@ def test_loss_is_its_definition_and_gradient_its_finite_difference(criterion, ki
 
     def loss(parameters):
         objective.parameters[:] = parameters
-        return by_definition(criterion, objective.model(), X, Y)
+        return by_definition(criterion, objective.model(), rows, Y)
 
     differences = [(loss(point + step) - loss(point - step)) / 2e-6 for step in 1e-6 * np.eye(len(point))]
-    assert loss(point) == pytest.approx(objective(X, Y, np.ones(len(Y))), rel=1e-10)
+    assert loss(point) == pytest.approx(objective(rows, Y, np.ones(len(Y))), rel=1e-10)
     assert_allclose(objective.gradient, differences, atol=1e-7)
-    objective(X, Y, np.ones(len(Y)), train.NEGLIGIBLE)
+    objective(rows, Y, np.ones(len(Y)), train.NEGLIGIBLE)
     assert np.linalg.norm(objective.gradient - differences) < 1e-3 * np.linalg.norm(differences)
 
 

@@ -5,18 +5,17 @@ densities, EM fits them, `train` goes on to tell the classes apart, and `stoppin
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
 from mixlib.checks import (
     DOUBLE,
@@ -35,19 +34,17 @@ from mixlib.classify.selection import Choices, ClassMixtures, Search
 from mixlib.classify.train import Trainer
 from mixlib.density.base import Density
 from mixlib.estimator import Estimator
-from mixlib.folds import distinct_rows
-from mixlib.jit import Array, by_rows, one_blas_thread
+from mixlib.folds import distinct_rows, number_groups
+from mixlib.jit import Array, Progress, by_rows, one_blas_thread
 from mixlib.prepare.columns import CAREFUL_SAMPLE, Columns, measure
-from mixlib.prepare.table import Table
+from mixlib.prepare.table import Encoding
 from mixlib.prepare.warp import Warp
 
-DEFAULT_CRITERION = Margin(margin=3.0)  # chosen on the development half of benchmarks/tables.py
+DEFAULT_CRITERION = Margin(margin=2.0)  # chosen on the development half of benchmarks/tables.py
 EPOCHS = 10  # for given densities
-DEFAULT_EPOCHS, MOST_STEPS = 30, 1200  # for the default ones; a large table takes its steps in fewer epochs
+DEFAULT_EPOCHS, MOST_STEPS = 60, 1200  # for the default ones; a large table takes its steps in fewer epochs
 LEAST_BATCHES, LEAST_BATCH = 10, 32  # a small table needs steps too, but not steps of a few rows
 MATRICES = 100  # of columns x columns for each class, that the search holds at once
-
-Start = Callable[[Array, Array], Model]  # from rows and their classes to the model that EM gives
 
 
 class MixtureClassifier(ClassifierMixin, Estimator):
@@ -63,11 +60,11 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         skewed columns, and gives each class a full mixture whose size and shape cross-validation chooses.
     criterion : {"auto", "likelihood", "mce", "mmp", "margin"} or Criterion, default="auto"
         What is minimised after EM. "likelihood" stops at EM, and answers by Bayes' rule. "auto" is
-        `Margin(margin=3)` for the default densities, and "likelihood" for given ones.
+        `Margin(margin=2)` for the default densities, and "likelihood" for given ones.
     priors : array-like of shape (classes,), optional
         In the order of the sorted labels. By default they are the classes' shares of the rows.
     max_iter : int, optional
-        Epochs of training: by default 10 for given densities, and up to 30 for the default ones.
+        Epochs of training: by default 10 for given densities, and up to 60 for the default ones.
     batch_size : int, default=500
         The most rows in a step of training.
     learning_rate : float, default=0.02
@@ -89,7 +86,10 @@ class MixtureClassifier(ClassifierMixin, Estimator):
     columns_ : ndarray of bool
         Which of the table's columns are used.
     densities_ : dict
-        Each label's density, over the encoded and warped columns.
+        Each label's density, over the encoded and warped columns, as it classifies.
+    descriptions_ : list
+        The densities behind `class_log_density`, `sample` and typicality. The default ones are as EM left
+        them, since training moves them apart. Given ones are `densities_`.
     log_lambda_, t_ : ndarray of shape (classes,)
         Chen et al.'s lambda and t, which give the scores s = log lambda + t log p.
     temperature_ : float
@@ -143,9 +143,9 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         `groups` names each row's subject, and a subject's rows are held out together. Training stops on
         `X_val` and `y_val`. Without them it stops on folds of X, and then starts over on all of X.
         """
-        self.table_, X, self.classes_, codes = Table.learn(self, X, y)
+        self.table_, X, self.classes_, codes = Encoding.learn(self, X, y)
         self.priors_ = self._priors(codes)
-        subjects = None if groups is None else validation.number_groups(groups, len(X))
+        subjects = None if groups is None else number_groups(groups, len(X))
         if self.density is None:
             require_memory(
                 MATRICES * DOUBLE * len(self.classes_) * X.shape[1] ** 2, "Choosing full covariances"
@@ -158,22 +158,35 @@ class MixtureClassifier(ClassifierMixin, Estimator):
             partial(validation.split, X, codes, subjects, self.priors_, np.random.default_rng(seed))
         )
 
-        self.choices_, self.warp_ = self.choices or Choices(dict.fromkeys(self.classes_.tolist(), 1)), Warp()
-        if self.density is None and (self.choices is None or self.choices.warp):
-            self.warp_ = Warp.learn(X[:, : self.table_.n_numeric], codes)
+        warps = self.density is None and (self.choices is None or self.choices.warp)
+        self.warp_ = Warp.learn(X[:, : self.table_.n_numeric], codes) if warps else Warp()
         if self.density is None and self.choices is None:
-            X, columns = self._choose(X, codes, *folds(), seed)
+            X, columns = self._search(X, codes, *folds(), seed)
         else:
             X = self.warp_(X)
             columns = self._measure(X)
+            self.choices_ = self.choices or Choices(dict.fromkeys(self.classes_.tolist(), 1))
 
-        sharpness = (trainer.criterion if trainer else CRITERIA["mmp"]).sharpness
-        start = partial(self._start, columns=columns, sharpness=sharpness, seed=seed)
-        self.model_, self.history_ = start(X, codes), pd.DataFrame()
-        t = self.model_.t[0]
-        if trainer:
-            self._train(trainer, start, X, codes, folds, self._validation_rows(X_val, y_val), rng)
-        self.temperature_ = t * self.choices_.temperature
+        def epochs(X: Array, codes: Array) -> stopping.Epochs:
+            """EM's model of these rows, and then the model after each epoch of training."""
+            start = self._start(X, codes, columns, trainer.criterion if trainer else CRITERIA["mmp"], seed)
+            yield start, np.nan
+            if trainer:
+                run = trainer.run(start, X, codes, rng)
+                yield from Progress(run, "Training", trainer.epochs, unit=" epochs", disable=not self.verbose)
+
+        final, given, self.history_ = epochs(X, codes), self._validation_rows(X_val, y_val), pd.DataFrame()
+        if trainer and self.choices is None:
+            if self.early_stopping and not given:
+                stop = stopping.on_folds(epochs, X, codes, *folds(), give_up=self.density is None)
+            else:
+                final, (rows, truth) = list(final), given or (X, codes)
+                stop = stopping.on_rows(final, rows, truth, self.priors_, bool(given), self.early_stopping)
+            self.choices_ = replace(self.choices_, epochs=stop.epoch, temperature=stop.temperature)
+            self.history_ = stop.history.rename_axis("epoch")
+        models = [model for model, _ in islice(final, self.choices_.epochs + 1)]
+        self.model_, self.temperature_ = models[-1], models[0].t[0] * self.choices_.temperature
+        self.descriptions_ = models[0 if self.density is None else -1].densities
         self.n_iter_, self.best_epoch_ = trainer.epochs if trainer else 1, self.choices_.epochs
         return self
 
@@ -182,34 +195,28 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         check_is_fitted(self)
         return clone(self).set_params(choices=self.choices_)
 
-    def _choose(
+    def _search(
         self, X: Array, codes: Array, splits: validation.Splits, held: validation.HeldOut, seed: int
     ) -> tuple[Array, Columns]:
         """Choose the default densities. Returns the rows, warped unless that is clearly worse."""
         versions = [(Z, self._measure(Z)) for Z in ([self.warp_(X), X] if self.warp_.columns.size else [X])]
         with one_blas_thread(X.size):
             searches = [Search(*version, codes, splits, held, self.priors_, seed) for version in versions]
-            chosen = held.simplest([search.single.verdict for search in searches])
+            chosen = held.simplest([search.single.assessment for search in searches])
             best = searches[chosen].best(self.verbose)
-        if chosen:
-            self.warp_ = Warp()
-        sizes, temperature = (
-            dict(zip(self.classes_.tolist(), best.sizes, strict=True)),
-            best.verdict.temperature,
-        )
-        self.choices_ = Choices(
-            sizes, self.warp_.columns.size > 0, best.prior_rows, temperature, 0, temperature
-        )
+        self.warp_ = Warp() if chosen else self.warp_
+        self.choices_ = best.choices(self.classes_.tolist(), warp=self.warp_.columns.size > 0)
         return versions[chosen]
 
     def _measure(self, X: Array) -> Columns:
         columns = measure(X, CAREFUL_SAMPLE)
-        columns.step[self.table_.n_numeric :] = 1  # of an indicator, however rare its level
+        indicators = slice(self.table_.n_numeric, None)
+        columns.step[indicators] = columns.spread[indicators] = 1  # however rare a level is
         return columns
 
-    def _start(self, X: Array, codes: Array, columns: Columns, sharpness: float, seed: int) -> Model:
+    def _start(self, X: Array, codes: Array, columns: Columns, criterion: Criterion, seed: int) -> Model:
         """Bayes' rule on the densities that EM fits to these rows."""
-        labels, choices = self.classes_.tolist(), self.choices_
+        labels, choices, sharpness = self.classes_.tolist(), self.choices_, criterion.sharpness
         if self.density is not None:
             densities = [
                 self._fit_one(label, X[codes == c], columns, seed + c) for c, label in enumerate(labels)
@@ -233,41 +240,6 @@ class MixtureClassifier(ClassifierMixin, Estimator):
             return density.fit_prepared(X, columns) if isinstance(density, Density) else density.fit(X)
         except ValueError as error:
             raise ValueError(f"In the class {label!r}: {error}") from error
-
-    def _train(
-        self,
-        trainer: Trainer,
-        start: Start,
-        X: Array,
-        codes: Array,
-        folds: Callable[[], tuple[validation.Splits, validation.HeldOut]],
-        given: tuple[Array, Array] | None,
-        rng: np.random.Generator,
-    ) -> None:
-        def epochs(model: Model, X: Array, codes: Array) -> stopping.Epochs:
-            run = trainer.run(model, X, codes, rng)
-            bar = tqdm(run, "Training", trainer.epochs, unit=" epochs", disable=not self.verbose)
-            return chain([(model, np.nan)], bar)
-
-        final = epochs(self.model_, X, codes)
-        if self.choices is None:
-            if self.early_stopping and not given:
-                splits, held = folds()
-                runs = [epochs(start(X[train], codes[train]), X[train], codes[train]) for train, _ in splits]
-                stop = stopping.watch(
-                    runs, [X[test] for _, test in splits], held, True, give_up=self.density is None
-                )
-            else:
-                final, (rows, truth) = list(final), given or (X, codes)
-                held = validation.HeldOut(truth, validation.row_weights(truth, self.priors_))
-                if given:
-                    stop = stopping.watch([final], [rows], held, choose=self.early_stopping, give_up=False)
-                else:
-                    stop = stopping.at_the_end(final, rows, held)
-            self.choices_ = replace(self.choices_, epochs=stop.epoch, temperature=stop.temperature)
-            self.history_ = stop.history
-        for model, _ in islice(final, self.choices_.epochs + 1):
-            self.model_ = model
 
     def _validation_rows(self, X_val: Any, y_val: Any) -> tuple[Array, Array] | None:
         try:
@@ -347,7 +319,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         X = self._encoded(X)
         if n_flags := len(self.table_.flagged):
             X[:, -n_flags:] = np.nan  # they are no part of the row
-        return log_densities(self.model_.densities, self.warp_(X)) + self.warp_.log_jacobian(X)[:, None]
+        return log_densities(self.descriptions_, self.warp_(X)) + self.warp_.log_jacobian(X)[:, None]
 
     def proba_and_typicality(self, X: Any) -> tuple[Array, Array]:
         """`predict_proba`, and how typical each row is of each class. Both are (rows, classes).
@@ -357,16 +329,13 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         since a rare level doesn't make a row far.
         """
         X = self._rows(X)
-        densities, numbers = (
-            self.model_.densities,
-            X[:, : self.table_.n_numeric] if self.density is None else X,
-        )
-        logs = log_densities(densities, X)
+        logs = log_densities(self.model_.densities, X)
         posteriors = self._posteriors(self._scores(X, logs))
+        numbers = np.ascontiguousarray(X[:, : self.table_.n_numeric]) if self.density is None else X
         if not numbers.size:
             return posteriors, np.zeros(logs.shape)
-        if numbers.shape != X.shape or has_missing(X):
-            logs = np.column_stack([typicality(d.mixture_, np.ascontiguousarray(numbers)) for d in densities])
+        if self.descriptions_ is not self.model_.densities or numbers.shape != X.shape or has_missing(X):
+            logs = np.array([typicality(density.mixture_, numbers) for density in self.descriptions_]).T
         return posteriors, logs
 
     def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
@@ -376,7 +345,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         require_memory(2 * DOUBLE * n * self.n_features_in_, f"A sample of {n:,} rows")
         codes = np.repeat(range(len(self.classes_)), rng.multinomial(n, self.priors_))
         parts = [
-            copy(self.model_.densities[c])
+            copy(self.descriptions_[c])
             .set_params(random_state=rng.integers(np.iinfo(np.int32).max))
             .sample(count)[0]
             for c, count in zip(*np.unique(codes, return_counts=True), strict=True)

@@ -17,17 +17,16 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from mixlib.classify.model import log_densities
-from mixlib.classify.validation import HeldOut, Splits, Verdict
+from mixlib.classify.validation import Assessment, HeldOut, Splits
 from mixlib.density import GaussianMixture, em
 from mixlib.density.kmeans import kmeans
 from mixlib.density.mixture import Mixture
 from mixlib.density.prior import shrink
 from mixlib.density.rows import PackedRows
 from mixlib.folds import simplest_within_one_error
-from mixlib.jit import Array
+from mixlib.jit import Array, Progress
 from mixlib.prepare.columns import Columns
 
 # These were chosen on the development half of benchmarks/tables.py.
@@ -60,13 +59,11 @@ class ClassMixtures:
         self.classes, self.seed = [X[codes == c] for c in range(codes.max() + 1)], seed
         self.counts, self.centre = np.bincount(codes), columns.centre
         self.fits: dict[tuple[int, int], Mixture] = {}
-        squares, n = 0.0, 0
-        for rows in self.classes:
-            present = (~np.isnan(rows)).sum(axis=0)
-            squares += np.nansum((rows - np.nansum(rows, axis=0) / np.maximum(present, 1)) ** 2, axis=0)
-            n += present
         blur = BLUR * columns.blur
-        self.variances = squares / np.maximum(n, 1) + blur
+        variances = _within_classes(self.classes) + blur
+        # A column that seldom varies, such as a pixel in a corner, is as wide for its range as most are.
+        squared_ranges = np.nan_to_num(np.fmax.reduce(X) - np.fmin.reduce(X)) ** 2 + blur
+        self.variances = np.maximum(variances, squared_ranges * np.median(variances / squared_ranges))
         self.m_step = em.MStep(blur, EM_PRIOR_ROWS * X.shape[1], np.diag(self.variances))
 
     def _mixture(self, c: int, size: int) -> Mixture:
@@ -92,11 +89,22 @@ class ClassMixtures:
         return list(map(GaussianMixture.from_mixture, mixtures))
 
 
+def _within_classes(classes: list[Array]) -> Array:
+    """Each column's variance about its class's mean, over the cells that aren't missing."""
+    counts = [(~np.isnan(X)).sum(axis=0) for X in classes]
+    residuals = [X - np.nansum(X, axis=0) / np.maximum(n, 1) for X, n in zip(classes, counts, strict=True)]
+    return np.nansum(np.concatenate(residuals) ** 2, axis=0) / np.maximum(sum(counts), 1)
+
+
 class Trial(NamedTuple):
     sizes: list[int]
     prior_rows: float
     log_density: Array  # of the held-out rows, under the weakest prior
-    verdict: Verdict
+    assessment: Assessment
+
+    def choices(self, labels: list[Any], warp: bool) -> Choices:
+        sizes, temperature = dict(zip(labels, self.sizes, strict=True)), self.assessment.temperature
+        return Choices(sizes, warp, self.prior_rows, prior_power=temperature, temperature=temperature)
 
 
 class Search:
@@ -127,18 +135,18 @@ class Search:
             trials.append(
                 Trial(sizes, prior_rows, log_density, self.held.judge(log_density, np.log(self.priors)))
             )
-        best = min(trials, key=lambda trial: trial.verdict.brier.mean())
+        best = min(trials, key=lambda trial: trial.assessment.brier.mean())
         return best._replace(log_density=trials[0].log_density)
 
     def best(self, verbose: bool) -> Trial:
         trials, classes = [self.single], range(len(self.priors))
         sizes = [size for size in SIZES[1:] if size * self.work <= MOST_WORK]
-        for size in tqdm(sizes, desc="Choosing sizes", disable=not verbose):
+        for size in Progress(sizes, desc="Choosing sizes", disable=not verbose):
             trials.append(self.attempt([size for _ in classes]))
-            if self.held.simplest([trial.verdict for trial in trials]) < len(trials) - 2:
+            if self.held.simplest([trial.assessment for trial in trials]) < len(trials) - 2:
                 break  # the last two sizes gained nothing
         trials.insert(0, self.attempt([self._own_size(c, trials) for c in classes]))
-        return trials[self.held.simplest([trial.verdict for trial in trials])]
+        return trials[self.held.simplest([trial.assessment for trial in trials])]
 
     def _own_size(self, c: int, trials: list[Trial]) -> int:
         losses = [-trial.log_density[self.held.codes == c, c] for trial in trials]

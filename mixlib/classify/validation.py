@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import minimize_scalar
 
 from mixlib.classify.model import softmax
@@ -20,7 +19,7 @@ PRIOR_VARIANCE = 10  # of the log of the temperature, which would else fall with
 LEAST_POSTERIOR = 1e-5  # bounds what one wild row can cost
 
 
-class Verdict(NamedTuple):
+class Assessment(NamedTuple):
     """The temperature that suits some scores, and each held-out row's weighted losses under it."""
 
     temperature: float
@@ -36,7 +35,7 @@ class HeldOut:
     weights: Array
     subjects: Array | None = None
 
-    def judge(self, scores: Array, offsets: Array | float = 0.0) -> Verdict:
+    def judge(self, scores: Array, offsets: Array | float = 0.0) -> Assessment:
         """Fit the T of softmax(scores / T + offsets) by likelihood, then score those posteriors."""
         truth = np.arange(len(self.codes)), self.codes
 
@@ -49,26 +48,16 @@ class HeldOut:
         posteriors = softmax(scores / temperature + offsets)
         wrong = posteriors.argmax(axis=1) != self.codes
         posteriors[truth] -= 1
-        return Verdict(temperature, self.weights * (posteriors**2).sum(axis=1), self.weights * wrong)
+        return Assessment(temperature, self.weights * (posteriors**2).sum(axis=1), self.weights * wrong)
 
-    def simplest(self, verdicts: list[Verdict]) -> int:
+    def simplest(self, assessments: list[Assessment]) -> int:
         """The first that is within one standard error of the best Brier score."""
-        return simplest_within_one_error([verdict.brier for verdict in verdicts], self.subjects)
+        return simplest_within_one_error([assessment.brier for assessment in assessments], self.subjects)
 
 
 def row_weights(codes: Array, priors: Array) -> Array:
     """What gives each class its prior's share of these rows."""
     return priors[codes] * len(codes) / np.bincount(codes)[codes]
-
-
-def number_groups(groups: Any, n_rows: int) -> Array:
-    """Each row's subject, numbered from 0."""
-    if np.shape(groups) != (n_rows,):
-        raise ValueError(f"groups must name the subject of each of {n_rows} rows, not {np.shape(groups)}.")
-    subjects = pd.factorize(pd.Series(groups))[0]
-    if subjects.min() < 0:
-        raise ValueError(f"The group of row {subjects.argmin()} is missing (NaN or None).")
-    return subjects
 
 
 Splits = list[tuple[Array, Array]]  # each fold's training rows and held-out rows

@@ -47,7 +47,7 @@ class Categories:
 
 
 @dataclass(frozen=True)
-class Table:
+class Encoding:
     """What one look at a table found. Columns are named by their position."""
 
     redundancy: Redundancy
@@ -56,7 +56,7 @@ class Table:
     flagged: tuple[int, ...] = ()
 
     @classmethod
-    def learn(cls, estimator: Any, X: Any, y: Any) -> tuple["Table", Array, Array, Array]:
+    def learn(cls, estimator: Any, X: Any, y: Any) -> tuple["Encoding", Array, Array, Array]:
         """The table, its rows encoded, the sorted labels, and each row's index into them.
 
         `estimator` learns the number and names of the columns.
