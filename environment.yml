@@ -8,7 +8,6 @@ dependencies:
   - distributed
   - editables
   - filelock>=4
-  - furo>=2025.12
   - hatchling>=1.27
   - ipykernel>=7
   - ipywidgets>=8.1
@@ -36,4 +35,5 @@ dependencies:
   - tqdm>=4.70
   - pip
   - pip:
+      - furo>=2025.12
       - --editable .

@@ -21,8 +21,9 @@ def test_the_conda_environment_agrees_with_pyproject():
     *conda, pip = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
     # conda-forge's matplotlib-base leaves out Qt.
     conda = [line.replace("matplotlib-base", "matplotlib") for line in conda]
-    assert sorted(conda) == sorted([*REQUIRED, "pip", "python" + PROJECT["requires-python"]])
-    assert pip == {"pip": ["--editable ."]}
+    *from_pypi, itself = pip["pip"]
+    assert sorted(conda + from_pypi) == sorted([*REQUIRED, "pip", "python" + PROJECT["requires-python"]])
+    assert itself == "--editable ."
 
 
 def test_the_lock_file_pins_every_requirement_by_name_and_version_only():
