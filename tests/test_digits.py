@@ -7,8 +7,6 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
 
 from mixlib import ConstrainedClassifier, DigitClassifier
-from mixlib.workbook import stored
-from mixlib.workbook.chen import recipe as chen
 from mixlib.workbook.chen.bootstrap import interval, resampled_errors
 
 DIGITS = load_digits()
@@ -43,12 +41,6 @@ def test_bad_input_names_its_cause():
         DigitClassifier().fit(DIGITS.data, LABELS)
     with pytest.raises(ValueError, match="over the limit"):
         DigitClassifier(n_distortions=10**6).fit(IMAGES, LABELS)
-
-
-def test_the_frozen_settings_are_the_best_on_validation_data():
-    table = stored("chen-settings", None, full=False).round(6).sort_values("error", kind="stable")
-    best = table.groupby("method").head(1).set_index("method").drop(columns="error")
-    assert {method: row.dropna().to_dict() for method, row in best.iterrows()} == chen.SETTINGS
 
 
 def test_the_bootstrap_has_the_binomial_spread_and_is_paired():

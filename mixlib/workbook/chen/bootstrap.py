@@ -34,16 +34,11 @@ def interval(resamples: pd.Series) -> tuple[float, float]:
     return low, high
 
 
-def differences(wrong: Mapping[Any, Array], pairs: Mapping[str, tuple[Any, Any]], seed: int) -> pd.DataFrame:
+def differences(wrong: Mapping[Any, Array], pairs: Mapping[Any, tuple[Any, Any]], seed: int) -> pd.DataFrame:
     """For each named pair, the first's error minus the second's, in points: "mean", "low" and "high"."""
     resamples = resampled_errors(wrong, seed)
     rows = [
         (100 * (wrong[a].mean() - wrong[b].mean()), *interval(resamples[a] - resamples[b]))
         for a, b in pairs.values()
     ]
-    return pd.DataFrame(rows, list(pairs), ["mean", "low", "high"])
-
-
-def verdict(gap: pd.Series) -> str:
-    """On a claim that a difference is below zero."""
-    return "holds" if gap["high"] < 0 else "the opposite holds" if gap["low"] > 0 else "not distinguishable"
+    return pd.DataFrame(rows, pd.Index(list(pairs)), ["mean", "low", "high"])

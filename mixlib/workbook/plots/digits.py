@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
 
-from mixlib.density import AutoClass
+from mixlib.density.autoclass import STABLE
 from mixlib.jit import Array
 from mixlib.workbook.plots.style import COLOURS, subplots
 
@@ -42,52 +43,65 @@ def plot_densities(X: Array, densities: Mapping[str, Any]) -> Figure:
     return figure
 
 
-def plot_tries(search: AutoClass) -> Figure:
-    """Each try's climb."""
-    figure, ax = subplots(figsize=(7, 5))
-    box = {"facecolor": "white", "edgecolor": "none", "pad": 0.3}
-    tries, lowest = search.tries_, min(trace[-1] for trace in search.traces_)
-    for trace, start, size in zip(search.traces_, tries["start_size"], tries["size"], strict=True):
-        if start > 1:
-            heights = (trace - lowest) / 1000
-            ax.plot(np.arange(1, len(trace) + 1), heights, color=COLOURS[0], linewidth=1)
-            ax.annotate(f" {start} → {size}", (len(trace), heights[-1]), va="center", fontsize=8, bbox=box)
-    ax.set_ylim(bottom=0.9 * (sorted(trace[-1] for trace in search.traces_)[1] - lowest) / 1000)
-    ax.set(xlabel="Cycle", ylabel="Log-likelihood above one Gaussian (thousands)")
-    ax.set_title("Each line is a try, labelled with its first and last size")
-    ax.margins(x=0.1)
-    return figure
-
-
-def plot_searches(searches: Mapping[int, AutoClass]) -> Figure:
-    """Score against size for each digit."""
-    figure, axes = subplots(2, 5, figsize=(11, 4.8), sharex=True)
-    for ax, (digit, search) in zip(axes.flat, searches.items(), strict=True):
-        tries = search.tries_.assign(score=lambda table: (table["score"] - table["score"].min()) / 1000)
-        stable = tries[tries["size"] == search.stable_size_][:1]
-        ax.scatter(tries["size"], tries["score"], s=12, color="0.5", label="a try")
-        for chosen, marker, colour, label in (
-            (tries[:1], "s", 0, "best score"),
-            (stable, "o", 3, "stable size"),
-        ):
-            style = {"marker": marker, "facecolors": "none", "edgecolors": COLOURS[colour], "linewidths": 1.8}
-            ax.scatter(chosen["size"], chosen["score"], s=90, label=label, **style)
+def plot_scores(searches: Mapping[int, pd.DataFrame], published: Mapping[int, int]) -> Figure:
+    """Each digit's table of `try_sizes`. The scale is logarithmic, so that poor sizes flatten nothing."""
+    columns = min(len(searches), 5)
+    rows = -(-len(searches) // columns)
+    figure, axes = subplots(
+        rows, columns, figsize=(1.5 + 1.9 * columns, 0.8 + 2.2 * rows), sharey=True, squeeze=False
+    )
+    for ax in axes.flat[len(searches) :]:
+        ax.axis("off")
+    for ax, (digit, tries) in zip(axes.flat, searches.items(), strict=False):
+        behind, stable = tries["score"].max() - tries["score"], tries["agreement"] >= STABLE
+        chosen = behind[stable].idxmin()
+        ax.plot(behind[stable], "o", color="0.2", markersize=4, label="stable")
+        ax.plot(behind[~stable], "x", color="0.55", markersize=5, label="not stable")
+        ax.plot(chosen, behind[chosen], "o", color=COLOURS[3], fillstyle="none", ms=11, label="our choice")
+        if digit in published:
+            ax.axvline(published[digit], color=COLOURS[0], linestyle="--", zorder=0, label="published size")
         ax.set_title(f"Digit {digit}")
-        ax.margins(0.12)
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+        ax.xaxis.set_major_locator(MaxNLocator(7, integer=True))
+        ax.margins(x=0.08)
+    ax.set_yscale("symlog", linthresh=100, linscale=0.5)
+    ax.set_ylim(ax.get_ylim()[1] * 2, -50)
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     figure.supxlabel("Components", fontsize=10)
-    figure.supylabel("Score above the lowest (thousands)", fontsize=10)
+    figure.supylabel("Score below the digit's best", fontsize=10)
     return figure
 
 
-def plot_lines(panels: Mapping[str, pd.DataFrame]) -> Figure:
-    """A panel for each table, named by its y-axis, with a line for each column against the index."""
-    figure, axes = subplots(1, len(panels), figsize=(5 * len(panels), 3.4), squeeze=False)
+def plot_choices(choices: pd.DataFrame, published: Sequence[int]) -> Figure:
+    """The size that each seed (a row) chose for each digit (a column), beside the published one."""
+    figure, ax = subplots(figsize=(8, 3.4))
+    digits, shifts = choices.columns.to_numpy(), np.linspace(-0.24, 0.24, len(choices))
+    ax.hlines(published, digits - 0.4, digits + 0.4, color=COLOURS[0], linewidth=2, label="published size")
+    places = digits + shifts[:, None]
+    ax.plot(
+        places.ravel(), choices.to_numpy().ravel(), "o", color=COLOURS[3], ms=4, label="one seed's choice"
+    )
+    ax.set(xlabel="Digit", ylabel="Components", xticks=digits)
+    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure
+
+
+def plot_lines(
+    panels: Mapping[str, pd.DataFrame], bars: Mapping[str, pd.DataFrame] | None = None, log_x: bool = False
+) -> Figure:
+    """A panel for each table, named by its y-axis, with a line for each column against the index.
+
+    `bars` holds the half-lengths of error bars, under the same names, for the panels that have them.
+    """
+    figure, axes = subplots(1, len(panels), figsize=(max(7, 5 * len(panels)), 3.4), squeeze=False)
     for ax, (name, table) in zip(axes.flat, panels.items(), strict=True):
         for column, marker in zip(table, MARKERS, strict=False):
-            ax.plot(table[column], marker=marker, markersize=4, label=column)
-        ax.set(xlabel=str(table.index.name).capitalize(), ylabel=name)
-        ax.set_xticks(table.index[:: 1 + len(table) // 12])
+            bar = bars[name][column] if bars and name in bars else None
+            ax.errorbar(table.index, table[column], bar, marker=marker, markersize=4, capsize=2, label=column)
+        ax.set(xlabel=str(table.index.name).capitalize(), ylabel=name, xscale="log" if log_x else "linear")
+        ticks = table.index[:: 1 + len(table) // 16]
+        ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        ax.minorticks_off()
     if table.shape[1] > 1:
         figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=table.shape[1])
     return figure
@@ -118,4 +132,28 @@ def plot_intervals(table: pd.DataFrame, label: str, reference: float | None = 0.
     ax.set_yticks(rows, [", ".join(map(str, np.atleast_1d(name))) for name in table.index])
     ax.set(xlabel=label, ylim=(len(table) - 0.5, -0.5))
     figure.legend(loc="outside upper right", ncols=2)
+    return figure
+
+
+def plot_claims(gaps: Mapping[str, pd.DataFrame], label: str) -> Figure:
+    """A panel for each claim, and in it a bar for each arm under each name in `gaps`.
+
+    Each table of `gaps` has a row for each (claim, arm), and the columns "mean", "low" and "high".
+    """
+    every = pd.concat(gaps.values()).index.unique()
+    arms = {claim: [arm for own, arm in every if own == claim] for claim in every.unique(0)}
+    heights = [len(names) for names in arms.values()]
+    figure, axes = subplots(
+        len(arms), 1, figsize=(8, 2 + 0.3 * len(every)), sharex=True, height_ratios=heights
+    )
+    for ax, (claim, names) in zip(axes, arms.items(), strict=True):
+        ax.axvline(0, color="0.5", linewidth=1)
+        for i, (name, table) in enumerate(gaps.items()):
+            gap, rows = table.loc[claim].reindex(names), np.arange(len(names)) + 0.3 * i - 0.15
+            ax.hlines(rows, gap["low"], gap["high"], color=COLOURS[i])
+            ax.plot(gap["mean"], rows, MARKERS[i], color=COLOURS[i], markersize=4, label=name)
+        ax.set_yticks(range(len(names)), names)
+        ax.set(title=claim, ylim=(len(names) - 0.4, -0.6))
+    ax.set_xlabel(label)
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper right", ncols=len(gaps))
     return figure
