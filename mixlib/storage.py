@@ -9,9 +9,6 @@ import os
 import pickle
 import re
 import zipfile
-from collections import defaultdict
-from functools import partial
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,13 +16,12 @@ from typing import Any
 import pandas as pd
 
 FORMAT = 1  # raise it when a fitted state changes, and have `load` convert the earlier ones
-ADDRESS = r'(?<="__id__": )\d+|(?:^|(?<="file": "))\d+(?=\.npy)'  # how skops names an object, and an array
 # Files name each class by its module, so a class that moves must stay importable from where it was.
 TRUSTED = """
     mixlib.storage.Plain  mixlib.constrained.ConstrainedClassifier  mixlib.digits.DigitClassifier
     mixlib.features.GradientFeatures  mixlib.posteriors.Fitted  mixlib.workbook.table.boosting.Boosting
     mixlib.prepare.columns.Columns  mixlib.prepare.redundancy.Redundancy  mixlib.prepare.warp.Warp
-    mixlib.prepare.table.Categories  mixlib.prepare.table.Table
+    mixlib.prepare.table.Categories  mixlib.prepare.table.Encoding
     mixlib.density.autoclass.AutoClass  mixlib.density.gaussian.GaussianMixture
     mixlib.density.greedy.GreedyMixture  mixlib.density.mixture.Mixture  mixlib.density.parzen.Parzen
     mixlib.classify.classifier.MixtureClassifier  mixlib.classify.model.Model
@@ -35,6 +31,10 @@ TRUSTED = """
     mixlib.decide.problem.Constraint  mixlib.decide.problem.DecisionProblem
     mixlib.decide.selective.ClassSelective
     numpy.dtype  sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor  sklearn.tree._tree.Tree
+    sklearn.ensemble._hist_gradient_boosting.binning._BinMapper  sklearn._loss.link.Interval
+    sklearn._loss.loss.HalfBinomialLoss  sklearn._loss._loss.CyHalfBinomialLoss  sklearn._loss.link.LogitLink
+    sklearn._loss.loss.HalfMultinomialLoss  sklearn._loss._loss.CyHalfMultinomialLoss
+    sklearn._loss.link.MultinomialLogit
 """.split()  # noqa: SIM905
 
 
@@ -43,9 +43,6 @@ class Plain:
 
     def __new__(cls, kind: str, *parts: Any) -> Any:
         return {"frame": pd.DataFrame, "series": pd.Series, "index": pd.Index, "dict": dict}[kind](*parts)
-
-    def __reduce__(self) -> Any:
-        return Plain, vars(self)["parts"]
 
 
 class _TakeApart(pickle.Pickler):
@@ -65,7 +62,8 @@ class _TakeApart(pickle.Pickler):
 
 class _StandIn(pickle.Unpickler):
     def persistent_load(self, parts: Any) -> Plain:
-        vars(plain := object.__new__(Plain)).update(parts=parts)
+        # skops stores an object as the call that its __reduce__ gives.
+        vars(plain := object.__new__(Plain)).update(__reduce__=lambda: (Plain, parts))
         return plain
 
 
@@ -91,10 +89,10 @@ def save(model: Any, path: str | os.PathLike) -> None:
     import skops.io  # it imports all of scikit-learn
 
     _TakeApart(copy := io.BytesIO()).dump(model)
-    archive = skops.io.dumps(_StandIn(io.BytesIO(copy.getvalue())).load())
+    archive = skops.io.dumps(_StandIn(io.BytesIO(copy.getvalue())).load(), compression=zipfile.ZIP_DEFLATED)
     if others := sorted(set(skops.io.get_untrusted_types(data=archive)) - set(TRUSTED)):
         raise ValueError(f"This model holds {', '.join(others)}, which mixlib.load won't open. Use pickle.")
-    write_whole(Path(path), b"mixlib model %d\n" % FORMAT + _repeatable(archive))
+    write_whole(Path(path), b"mixlib model %d\n" % FORMAT + archive)
 
 
 def load(path: str | os.PathLike) -> Any:
@@ -140,14 +138,3 @@ def write_whole(path: Path, content: bytes) -> None:
     with TemporaryDirectory(prefix=".incoming-", dir=path.parent) as folder:
         Path(folder, path.name).write_bytes(content)
         os.replace(Path(folder, path.name), path)
-
-
-def _repeatable(archive: bytes) -> bytes:
-    """skops's archive, compressed, and the same each time: no dates, and serial numbers for addresses."""
-    serial, packed = defaultdict[str, int](count(1).__next__), io.BytesIO()
-    renumber = partial(re.sub, ADDRESS, lambda found: str(serial[found[0]]))
-    with zipfile.ZipFile(io.BytesIO(archive)) as old, zipfile.ZipFile(packed, "w") as new:
-        for name in old.namelist():
-            content = renumber(old.read(name).decode()) if name == "schema.json" else old.read(name)
-            new.writestr(zipfile.ZipInfo(renumber(name)), content, zipfile.ZIP_DEFLATED)
-    return packed.getvalue()

@@ -117,7 +117,7 @@ def test_an_excel_file_is_read_from_the_sheet_that_has_the_label(read, tmp_path)
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         pd.DataFrame({"About this survey": ["Made in May"]}).to_excel(book, sheet_name="Notes")
         pd.DataFrame(rows).to_excel(book, sheet_name="Data", startrow=2, startcol=1, index=False)
-    X, y = read(None, name="t.xlsx")
+    X, y = read(None, name="t.xlsx", decimal=",")
     np.testing.assert_equal(X.to_numpy(), [[1.234], [np.nan], [2], [1e-7]])
     assert y.to_dict() == {4: "007", 5: "007", 6: "7", 7: "7"}
     assert read.table.left_out == {"when": "it holds dates or times"} and "'Data'" in read.table.notes[0]

@@ -80,6 +80,16 @@ def test_the_saved_model_saw_all_rows_and_keeps_its_limit_on_new_ones(done, pred
     assert f"{answers.answer.eq('well').sum():,}  only well" in summary and "moved" not in summary
 
 
+def test_a_refit_is_saved_as_the_same_bytes(done):
+    before = done.saved.read_bytes()
+    keep_results(
+        done.task,
+        fit_on_all_rows(done.model, done.task),
+        done.saved.with_name("report.html").read_text("utf-8"),
+    )
+    assert done.saved.read_bytes() == before
+
+
 def test_the_page_stands_alone_and_the_users_text_stays_text(done):
     page = done.saved.with_name("report.html").read_text("utf-8")
     assert not re.search(r"<b>|<i>|<script|<link|href=|src=\"(?!data:)", page)
@@ -114,7 +124,9 @@ def test_a_bad_cell_and_other_units_are_named(done, predict):
     assert "'heavy'" in answers.remark[0] and "'east' was never seen" in answers.remark[1]
     assert not answers.remark[2] and "1  not answered" in summary
     assert (
-        "the column 'weight': its median" in summary and "the answers: " in summary and "ward" not in summary
+        "the column 'weight': its median" in summary
+        and "rows are 'no decision', where" in summary
+        and "ward" not in summary
     )
 
 

@@ -22,8 +22,9 @@ DECIMALS = 4  # of a probability
 
 def kinds(sets: Array, classes: Array) -> pd.Series:
     """Each answer's kind: its one class, several classes or no decision."""
-    single = np.array([f"only {name}" for name in classes])[sets.argmax(axis=1)]
-    return pd.Series(np.select([sets.all(axis=1), sets.sum(axis=1) > 1], [NO_DECISION, SEVERAL], single))
+    names = [*(f"only {name}" for name in classes), SEVERAL, NO_DECISION]
+    codes = np.where(sets.sum(axis=1) > 1, len(classes) + sets.all(axis=1), sets.argmax(axis=1))
+    return pd.Series(pd.Categorical.from_codes(codes, names))
 
 
 def answer_rows(model: Any, rows: NewRows) -> tuple[pd.DataFrame, str]:
@@ -70,16 +71,14 @@ def _respelled(column: pd.Series, categories: list[str]) -> pd.Series:
 
 
 def _summary(X: pd.DataFrame, answers: pd.Series, n_rows: int, training: dict[str, Any]) -> str:
-    counts = dict.fromkeys([SEVERAL, NO_DECISION], 0) | answers.value_counts().sort_index().to_dict()
-    order = sorted(counts, key=lambda kind: kind in (SEVERAL, NO_DECISION))
-    lines = [f"{counted(n_rows, 'row')}:", *(f"{counts[kind]:8,}  {kind}" for kind in order)]
+    counts = answers.value_counts(sort=False)
+    lines = [f"{counted(n_rows, 'row')}:", *(f"{n:8,}  {kind}" for kind, n in counts.items())]
     if n_rows > len(X):
         lines.append(f"{n_rows - len(X):8,}  {NOT_ANSWERED}: the column 'remark' says why")
     if not training["columns"]:
         return "\n".join([*lines, "The model has no record of its table, so nothing was compared with that."])
     moves = {f"the column {name!r}": movement(X[name], then) for name, then in training["columns"].items()}
-    # One answer of a kind that the training table lacked is no news.
-    moves["the answers"] = movement(answers, training["answers"]) if len(answers) > 1 else ""
+    moves["the answers"] = movement(answers, training["answers"])
     if moved := [f"  {name}: {how}" for name, how in moves.items() if how]:
         lines += ["These have moved far from the training table, so the limits may not hold:", *moved]
     return "\n".join(lines)

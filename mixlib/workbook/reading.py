@@ -80,6 +80,7 @@ class Table:
 
     def __init__(self, path: str | Path, names: Sequence[str], encoding: str = "utf-8") -> None:
         self.path, self.delimiter = Path(path).expanduser(), ","
+        self.is_excel = self.path.suffix.lower() in EXCEL
         self.faults: list[str] = []
         self.notes: list[str] = []
         self.left_out: dict[str, str] = {}
@@ -88,7 +89,7 @@ class Table:
             raise Faults(f"There is no file {self.path.absolute()}.")
         require_memory(BYTES_PER_BYTE * self.path.stat().st_size, f"Reading {self.path.name}")
         try:
-            grid = self._sheet(names) if self.path.suffix.lower() in EXCEL else self._csv(names, encoding)
+            grid = self._sheet(names) if self.is_excel else self._csv(names, encoding)
         except UnicodeError:
             remedy = "Save it as 'CSV UTF-8', or set encoding (cp1252, utf-16)."
             raise Faults(f"{self.path.name}: it is not {encoding} text. {remedy}") from None
@@ -110,7 +111,7 @@ class Table:
         # Cells beyond the header are a column with no name if most rows have one. If not, a row has slipped.
         used = grid.loc[start].ne("") | (rows.ne("").mean() > 0.5)
         width = np.flatnonzero(used)[-1] + 1
-        self.too_long = rows.iloc[:, width:].ne("").any(axis=1) & (self.path.suffix.lower() not in EXCEL)
+        self.too_long = rows.iloc[:, width:].ne("").any(axis=1) & (not self.is_excel)
         cells = rows.set_axis([name or f"column {i}" for i, name in enumerate(header, 1)], axis=1)
         cells = cells.iloc[:, :width].loc[:, (used | rows.ne("").any()).to_numpy()[:width]]
         for name in cells.columns[cells.columns.duplicated()].unique():
@@ -283,7 +284,9 @@ class Table:
         Without `decimal`, a column's mark is the one that reads more of it, or else that of other columns.
         """
         bare = {name: _without_unit(column[~_is_blank(column)]) for name, column in cells.items()}
-        fits = {name: {m: c.str.fullmatch(NUMBER[m]) for m in decimal or NUMBER} for name, c in bare.items()}
+        fits = {
+            name: {m: c.str.fullmatch(NUMBER[m]) for m in self._marks(c, decimal)} for name, c in bare.items()
+        }
         most = {name: max(fit.sum() for fit in fits[name].values()) for name in bare}
         marks = {name: [m for m, fit in fits[name].items() if fit.sum() == most[name]] for name in bare}
         proven = {possible[0] for possible in marks.values() if len(possible) == 1}
@@ -303,6 +306,11 @@ class Table:
             numbers[name] = values[np.isfinite(values)]
         X = pd.DataFrame(numbers, cells.index, cells.columns, float)
         return X, X.isna() & ~cells.apply(_is_blank).astype(bool), doubts
+
+    def _marks(self, column: pd.Series, decimal: str) -> str:
+        """The decimal marks to try. Excel's own numbers come with a point, whatever the sheet shows."""
+        has_only_points = column.str.contains(".", regex=False).any() and not column.str.contains(",").any()
+        return "." if self.is_excel and has_only_points else decimal or ".,"
 
 
 def counted(n: int, noun: str) -> str:

@@ -51,8 +51,8 @@ def movement(column: pd.Series, then: Profile) -> str:
     if then["numeric"] and moved[1:].any():
         (low, middle, high), old = column.quantile([0, 0.5, 1]), then["points"]
         return (
-            f"its median is {middle:.4g} (from {low:.4g} to {high:.4g}), "
-            f"and was {np.median(old):.4g} (from {old[0]:.4g} to {old[-1]:.4g})"
+            f"its median is {middle:g} (from {low:g} to {high:g}), "
+            f"and was {np.median(old):g} (from {old[0]:g} to {old[-1]:g})"
         )
     i = 1 if moved[1] else np.where(moved, change, 0).argmax()
     what = ["missing", "of categories never seen", *map(repr, then["points"])][i]

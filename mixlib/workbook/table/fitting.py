@@ -40,7 +40,7 @@ def mixtures_or_boosting(task: Task) -> tuple[ConstrainedClassifier, pd.DataFram
     def unlimited(estimator: Any) -> ConstrainedClassifier:
         return ConstrainedClassifier(estimator, max_error=None, random_state=task.seed).fit(*task.train)
 
-    with task.noting_warnings("The rows to learn from"):
+    with task.noting_warnings("In the model that was tested"):
         mixtures = unlimited(MixtureClassifier(random_state=task.seed))
         densities = mixtures.estimator_.with_choices().set_params(criterion="likelihood")
         rivals = {"mixtures": mixtures, "boosting": unlimited(Boosting(densities, task.seed))}
@@ -62,7 +62,7 @@ def mixtures_or_boosting(task: Task) -> tuple[ConstrainedClassifier, pd.DataFram
         raise Faults("\n".join(refusals))
     best = list(losses)[simplest_within_one_error(list(losses.values()), task.train.groups)]
     table = pd.DataFrame.from_dict(lines, "index").rename_axis("method")
-    with task.noting_warnings("The rows to learn from"):
+    with task.noting_warnings("In the model that was tested"):
         return rivals[best].with_limits(**task.settings), table.assign(used=table.index == best)
 
 
@@ -84,7 +84,7 @@ def other_limits(model: ConstrainedClassifier, test: LabelledRows) -> pd.DataFra
 def fit_on_all_rows(model: ConstrainedClassifier, task: Task) -> ConstrainedClassifier:
     """The same method and limits on every row. Its `training_table_` has what new files are compared with."""
     try:
-        with task.noting_warnings("All rows"):
+        with task.noting_warnings("In the saved model"):
             final = clone(model).fit(*task.rows)
     except InfeasibleError as error:
         raise Faults(f"On all rows: {error}") from None

@@ -14,9 +14,9 @@ from mixlib.constrained import LIMITS
 from mixlib.datasets import ROOT
 from mixlib.decide import class_selective
 from mixlib.decide.calibration import require_subjects
-from mixlib.folds import deal
+from mixlib.folds import deal, number_groups
 from mixlib.jit import Array
-from mixlib.posteriors import number_copies, number_groups
+from mixlib.posteriors import number_copies
 from mixlib.workbook.reading import Faults, NewRows, Table, some
 from mixlib.workbook.running.parameters import SEED, Kind, check_parameters, list_of, number, one_of
 
