@@ -49,7 +49,7 @@ def errors_beside_limits(cell):
     for output in cell.outputs:
         text = output.get("data", {}).get("text/plain", "")
         if re.search(r"value +low +high +limit", text):
-            yield from re.findall(r"^error +(\S+) +\S+ +\S+ +(\S+)", text, re.MULTILINE)
+            yield from re.findall(r"^error +([\d.]+) +\S+ +\S+ +(\S+)", text, re.MULTILINE)
         if re.match(r" +error .*\nmax_error", text):
             yield from (row[::-1] for row in re.findall(r"^([\d.]+) +(\S+)", text, re.MULTILINE))
 
