@@ -79,8 +79,9 @@ class Objective(Parameters):
 
         moments = np.zeros((len(means), 2 + factors.shape[1], d))
         self.slope["transforms"].fill(0)
-        for c in range(n_classes if gaps.size else 0):
-            moments[self.spans[c]] = self._expected_moments(c, X[gaps], by_log_p[c, gaps], terms[c])
+        for c in np.flatnonzero(by_log_p[:, gaps].any(axis=1)).tolist():
+            rows = gaps[by_log_p[c, gaps] != 0]
+            moments[self.spans[c]] = self._expected_moments(c, X[rows], by_log_p[c, rows], terms[c])
         by_log_p[:, gaps] = 0
 
         def backward(first: int, last: int) -> None:
