@@ -116,9 +116,10 @@ def trial(estimator: Any, draw: Callable[[int], Trial], limits: dict[str, Any], 
         "mixlib, error alone": error_alone.predict_set(X_new),
         "MAPIE LAC, same margin": conformal(rows, new, (allowed + 1.5) / (len(y) + 1), "lac"),
         "MAPIE LAC": conformal(rows, new, max_error, "lac"),
-        "MAPIE APS": conformal(rows, new, max_error, "aps"),
         "solver, no margin": solve(model.problem_, rows.posteriors).predict_set(new),
     }
+    if new.shape[1] > 2:  # MAPIE has no APS for two classes
+        answers["MAPIE APS"] = conformal(rows, new, max_error, "aps")
     return pd.DataFrame({method: score(sets, y_new, limits) for method, sets in answers.items()}).T
 
 

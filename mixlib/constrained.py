@@ -87,7 +87,8 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         Fitted on all rows, or under "holdout" on half.
     members_ : list of Fitted
         The classifiers whose median posteriors are used. That is `estimator_` alone, except that "cv" uses
-        the folds' classifiers where the estimator is neither frozen nor a `MixtureClassifier`.
+        the folds' classifiers, unless the estimator is frozen, or is a `MixtureClassifier` with the default
+        density or a `GaussianMixture`, whose folds repeat its sizes.
     problem_ : Problem
     rule_ : Rule or None
         With its loss and risks on the rows that judged it. None if no row gets a decision.
@@ -217,7 +218,7 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
             members, posteriors, typicality, labels = out_of_fold(
                 self._estimator() if chosen is None else chosen, design, self.classes_, folds, self.verbose
             )
-            # Nothing has judged the fit on all rows, and an unregularised one can be far worse than these.
+            # Nothing has judged the fit on all rows, which may differ from these in kind, or be far worse.
             if chosen is None and test is design:
                 self.members_ = members
         self.recalibration_ = soften = Recalibration.fit(posteriors[listed], true[listed])

@@ -18,6 +18,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from mixlib.decide.problem import UNSEEN, check_posteriors, unrelated
+from mixlib.density import GaussianMixture
 from mixlib.folds import copies_as_subjects
 from mixlib.jit import Array, Progress
 
@@ -123,9 +124,11 @@ def innermost(estimator: Any, X: Any) -> tuple[Any, Any]:
 
 
 def with_choices(fitted: Any) -> Any:
-    """An unfitted copy that repeats what a mixture classifier's search chose. None for other classifiers."""
+    """An unfitted copy that repeats all that a mixture classifier chose. None where no copy can."""
     if not isinstance(fitted, Pipeline):
-        return fitted.with_choices() if hasattr(fitted, "with_choices") else None
+        # Other densities choose their own size or width, anew in each fold.
+        repeatable = isinstance(getattr(fitted, "density", None), GaussianMixture | None)
+        return fitted.with_choices() if repeatable and hasattr(fitted, "with_choices") else None
     last = with_choices(fitted[-1])
     return None if last is None else clone(fitted).set_params(**{fitted.steps[-1][0]: last})
 

@@ -134,6 +134,33 @@ def test_copies_are_found_in_any_kind_of_rows(form):
     assert_array_equal(pd.factorize(number_copies(form(X[original]), 103))[0], original)
 
 
+@pytest.mark.parametrize("kind", ["cv", "holdout", "plug-in"])
+def test_the_default_classifier_takes_a_table_as_it_comes(kind):
+    def table(rows):
+        text = pd.Series(np.where(rows[:, 1] > 1, "high", "low")).where(rows[:, 5] < 1)
+        return pd.DataFrame(
+            {
+                "x": np.where(rows[:, 4] < 1, rows[:, 0], np.nan),
+                "text": text,
+                "kind": text.astype("category"),
+                "z": rows[:, 2],
+            }
+        )
+
+    model = ConstrainedClassifier(max_error=0.03, confidence=0.99, calibration=kind, random_state=0).fit(
+        table(X[:600]), Y[:600]
+    )
+    values = model.report(table(NEW_X), NEW_Y)["value"]
+    assert values["error"] <= (0.05 if kind == "plug-in" else 0.03) and values["single"] > 0.5
+
+
+def test_masked_cells_are_missing_in_every_fold():
+    holes = np.random.default_rng(0).random((600, 8)) < 0.1
+    forms = np.ma.array(np.where(holes, X[::-5], X[:600]), mask=holes), np.where(holes, np.nan, X[:600])
+    masked, empty = (ConstrainedClassifier(random_state=0).fit(rows, Y[:600]) for rows in forms)
+    assert_array_equal(masked.design_rows_.posteriors, empty.design_rows_.posteriors)
+
+
 def test_rows_that_are_equal_by_chance_count_separately():
     table = pd.DataFrame(np.where(X[:, :3] > 1, "high", "low"))
     model = limited(make_pipeline(OneHotEncoder(), LogisticRegression()), max_error=0.03).fit(table, Y)

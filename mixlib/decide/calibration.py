@@ -50,7 +50,7 @@ class Labelled:
     coins: Array | None = None  # for the proof: see `count_and_trials`
 
 
-class _Verdict(NamedTuple):
+class _Judged(NamedTuple):
     """A rule with its loss and risks on some labelled rows, and the count and trials of each risk."""
 
     rule: Rule
@@ -95,7 +95,7 @@ def calibrate(
     return None
 
 
-def _path(problem: Problem, design: Labelled, lag: float) -> Iterator[_Verdict]:
+def _path(problem: Problem, design: Labelled, lag: float) -> Iterator[_Judged]:
     """The solver's rules on the design rows, from the safest to the one that ignores the limits."""
     rows = WeightedRows(problem, design.posteriors, np.full(len(design.labels), 1 / len(design.labels)))
     rows = rows.sample(FEW) if len(rows) > FEW else rows
@@ -106,17 +106,17 @@ def _path(problem: Problem, design: Labelled, lag: float) -> Iterator[_Verdict]:
     rows.table[:, -1] -= charge / rows.units
     dual, (least, span), limits = Dual(rows, tilted=True), _range(problem), _tested(problem)
 
-    def judged(prices: Array, barred: Array) -> tuple[_Verdict, Array]:
-        """The verdict on the rule at these prices, and the counts that the posteriors expected of it."""
+    def rule_at(prices: Array, barred: Array) -> tuple[_Judged, Array]:
+        """The rule at these prices as the design rows judge it, and the counts that were expected."""
         multipliers = prices.round(9) * rows.units[0] * rows.scale
         # No cell costs more than 1 plus the prices, so one whose own price is higher is never chosen.
         prices = np.where(barred, (2 + prices.sum()) * (1 + odds), prices)
         rule = Rule(problem, multipliers, np.nan, limits, np.nan, rows.cost(prices), rows.slope)
-        verdict, believed = _judge(rule, design), rows.totals(prices)[0][1:] / rows.scale
-        return verdict, verdict.trials * (believed + charge[1:] - least) / span
+        judged, believed = _judge(rule, design), rows.totals(prices)[0][1:] / rows.scale
+        return judged, judged.trials * (believed + charge[1:] - least) / span
 
     barred = forbidden = problem.avoidable & (problem.limits == 0)
-    last, expected = boldest = judged(np.zeros(len(limits)), forbidden)
+    last, expected = boldest = rule_at(np.zeros(len(limits)), forbidden)
     for position in GRID if len(limits) else ():
         relative_error = np.sqrt((1 - limits) / (limits * np.maximum(last.trials, 1)))
         # A margin costs its limit's price times a standard error. Where that is little, take a wider one.
@@ -128,30 +128,30 @@ def _path(problem: Problem, design: Labelled, lag: float) -> Iterator[_Verdict]:
         working = target * (expected + PRIOR_ROWS) / (last.counts + PRIOR_ROWS)
         working = np.select([barred, limits == 1], [0, 1], np.minimum(working, 1))
         optimum = dual.maximise((least + span * working - charge[1:]) * rows.scale, GAP)
-        last, expected = judged(off_kink(optimum.prices), barred)
+        last, expected = rule_at(off_kink(optimum.prices), barred)
         yield last
     yield boldest[0]
 
 
-def _cross_validate(path: list[_Verdict], refitted: Labelled, delta: float) -> tuple[_Verdict, bool]:
+def _cross_validate(path: list[_Judged], refitted: Labelled, delta: float) -> tuple[_Judged, bool]:
     """The rule of least loss that passes, or else the nearest to passing; and whether it passed."""
     # The last is the Bayes rule. If that passes, another can seem better only by chance.
-    for verdict in [path[-1], *sorted(path, key=lambda verdict: verdict.rule.loss)]:
-        if verdict.p_values().sum() <= delta and _judge(verdict.rule, refitted).p_values().sum() <= delta:
-            return verdict, True
+    for judged in [path[-1], *sorted(path, key=lambda judged: judged.rule.loss)]:
+        if judged.p_values().sum() <= delta and _judge(judged.rule, refitted).p_values().sum() <= delta:
+            return judged, True
     safest = path[_safest(path)]
-    return max(safest, _judge(safest.rule, refitted), key=lambda verdict: verdict.p_values().sum()), False
+    return max(safest, _judge(safest.rule, refitted), key=lambda judged: judged.p_values().sum()), False
 
 
-def _learn_then_test(path: list[_Verdict], test: Labelled, delta: float) -> tuple[_Verdict, bool]:
+def _learn_then_test(path: list[_Judged], test: Labelled, delta: float) -> tuple[_Judged, bool]:
     """The last rule before the first to fail, or else the first; and whether it passed."""
     ahead = path[_safest(path) :]
-    tested = (_judge(verdict.rule, test) for verdict in ahead)
-    passed = list(takewhile(lambda verdict: (verdict.p_values() <= delta).all(), tested))
+    tested = (_judge(judged.rule, test) for judged in ahead)
+    passed = list(takewhile(lambda judged: (judged.p_values() <= delta).all(), tested))
     return (passed[-1], True) if passed else (_judge(ahead[0].rule, test), False)
 
 
-def _safest(path: list[_Verdict]) -> int:
+def _safest(path: list[_Judged]) -> int:
     """Which rule is the most standard errors inside all its limits: the first, unless they conflict."""
     limits = _tested(path[0].rule.problem)
     counts, trials = np.array([v.counts for v in path]), np.array([v.trials for v in path])
@@ -159,7 +159,7 @@ def _safest(path: list[_Verdict]) -> int:
     return int(excess.max(axis=1, initial=-np.inf, where=limits < 1).argmin())
 
 
-def _judge(rule: Rule, rows: Labelled) -> _Verdict:
+def _judge(rule: Rule, rows: Labelled) -> _Judged:
     problem = rule.problem
     loss, *costs = problem.costs(answer(problem, rule, rows.posteriors, rows.far), rows.labels)
     risks, counts, trials = np.zeros((3, len(costs)))
@@ -168,7 +168,7 @@ def _judge(rule: Rule, rows: Labelled) -> _Verdict:
         cost = costs[k][among]
         risks[k] = cost.sum() / max(len(cost), 1)
         counts[k], trials[k] = count_and_trials((cost - least) / span, rows.subjects[among], rows.coins)
-    return _Verdict(replace(rule, loss=float(loss.mean()), risks=risks), counts, trials)
+    return _Judged(replace(rule, loss=float(loss.mean()), risks=risks), counts, trials)
 
 
 def answer(problem: Problem, rule: Rule | None, posteriors: Array, far: Array) -> Array:
