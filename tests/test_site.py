@@ -20,7 +20,8 @@ def site(tmp_path_factory):
 
 def links(page):
     """The text of each link on a page, with the file and the anchor that it leads to."""
-    found = re.findall(r'<a [^>]*href="([^"#:]+)#?([^"]*)"[^>]*>(.*?)</a>', page.read_text("utf-8"), re.S)
+    link = r'<a [^>]*href="([^"#:]+)(?:#([^"]*))?"[^>]*>(.*?)</a>'
+    found = re.findall(link, page.read_text("utf-8"), re.DOTALL)
     return [(re.sub("<.*?>", "", text), page.parent / file, anchor) for file, anchor, text in found]
 
 
