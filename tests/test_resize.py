@@ -35,6 +35,8 @@ def test_classes_that_need_a_second_component_get_it():
     assert min(density.n_components_ for density in grown.densities_.values()) >= 2
     assert kept.score(*chequers(2)) < 0.85 < 0.95 < grown.score(*chequers(2))
     assert start.densities_[0].n_components_ == 1
+    X, _ = chequers(2)
+    assert_allclose(grown.class_log_density(X)[:, 0], grown.densities_[0].score_samples(X))
 
 
 def test_other_criteria_are_refused():

@@ -184,9 +184,12 @@ class MixtureClassifier(ClassifierMixin, Estimator):
                 stop = stopping.on_rows(final, rows, truth, self.priors_, bool(given), self.early_stopping)
             self.choices_ = replace(self.choices_, epochs=stop.epoch, temperature=stop.temperature)
             self.history_ = stop.history.rename_axis("epoch")
-        models = [model for model, _ in islice(final, self.choices_.epochs + 1)]
-        self.model_, self.temperature_ = models[-1], models[0].t[0] * self.choices_.temperature
-        self.descriptions_ = models[0 if self.density is None else -1].densities
+        models = (model for model, _ in islice(final, self.choices_.epochs + 1))
+        by_em = self.model_ = next(models)
+        for model in models:
+            self.model_ = model
+        self.temperature_ = by_em.t[0] * self.choices_.temperature
+        self.descriptions_ = (by_em if self.density is None else self.model_).densities
         self.n_iter_, self.best_epoch_ = trainer.epochs if trainer else 1, self.choices_.epochs
         return self
 
@@ -224,7 +227,8 @@ class MixtureClassifier(ClassifierMixin, Estimator):
             return bayes_model(densities, X, codes, np.log(self.priors_), sharpness)
         sizes = [choices.sizes.get(label, 1) for label in labels]
         densities = ClassMixtures(X, codes, columns, seed).densities(sizes, choices.prior_rows)
-        # At the usual sharpness, training starts from the posteriors that the search calibrated.
+        # The search calibrated softmax(log p / T + log prior), with T = prior_power. Those are the scores
+        # t (log p + T log prior) at t = 1 / T, so at the usual sharpness training starts from them.
         t = sharpness / Criterion.sharpness / max(choices.prior_power, 1)
         return bayes_model(densities, X, codes, choices.prior_power * np.log(self.priors_), sharpness, t)
 

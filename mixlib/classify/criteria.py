@@ -75,6 +75,7 @@ class MMP(Criterion):
         F(A) = (1 / m) sum_i [f(x^_i; A) - 1]^2 + (1 / n) sum_i [f(x-_i; A)]^2                   (eq. 5)
 
     Dividing a row's term by the share of rows like it makes the mean over rows equal to those two means.
+    If the classifier is given `priors`, the other classes count in those proportions in the second mean.
 
     Parameters
     ----------

@@ -83,4 +83,5 @@ def backward(
                         slope += load(weighted, (s, c, 0)) * ((means[c, j] - value) * factors[c, 0, j] ** 2)
                     store(z, (s, j, 0), slope)
             _gather(batch, block, scratch)
-            add_products(z, scratch, centre, by_transform, len(centre) < 0)
+            triangular = len(centre) < 0  # a literal False would have numba compile the kernel again
+            add_products(z, scratch, centre, by_transform, triangular)

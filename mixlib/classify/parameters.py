@@ -9,8 +9,9 @@ Table 2 of Chen et al. frees the constrained ones, phi being the least variance:
     A~ = {lambda~, t~, w~_k, mu_k, Sigma~_k},  k = 1, ..., K                                     (eq. 9)
 
 Here each is a step away from the starting model, in units of that model's own deviations, so one learning
-rate suits any table. The paper has no full components. For those, the steps move the factor that whitens
-x - mu_k, whose diagonal stays positive through exp.
+rate suits any table. A step in t scales log lambda too, so that f rises at the same density as before.
+The paper has no full components. For those, the steps move the factor that whitens x - mu_k, whose diagonal
+stays positive through exp.
 """
 
 import math

@@ -157,6 +157,8 @@ def resize_by_mmp(
 
     resized = copy(classifier)
     resized.model_ = model
+    if classifier.density is not None:  # the default's stay as EM left them
+        resized.descriptions_ = model.densities
     resized.history_ = pd.DataFrame(records, columns=["round", "class", "move", "size", "F"])
     resized.temperature_ = (
         HeldOut(truth, row_weights(truth, trainer.priors)).judge(model.scores(X_val)).temperature

@@ -5,12 +5,12 @@ prior, whose P holds the columns' variances within a class. Its result is then s
 covariance of all components of all classes, with its correlations weakened. So, as in regularised
 discriminant analysis (Friedman 1989), that second v leads from a shape for each component to one for all.
 
-The search makes three choices in turn, each by the held-out Brier score:
+The search makes three choices in turn, by the held-out Brier score:
 
 1. whether to warp the columns, judged with one Gaussian for each class;
 2. v for each number of components, from 1 upwards while more of them help;
 3. the first of these that is within one standard error of the best: for each class the fewest components
-   that describe its own held-out rows, and then each common number from 1 upwards.
+   that give its own held-out rows their likelihood, and then each common number from 1 upwards.
 """
 
 from dataclasses import dataclass, replace
@@ -31,8 +31,8 @@ from mixlib.prepare.columns import Columns
 
 # These were chosen on the development half of benchmarks/tables.py.
 SIZES = 1, 2, 3, 6, 12, 24
-PRIOR_ROWS = 0.0, 1.0, 10.0  # v, over the number of columns
-EM_PRIOR_ROWS = 0.5  # likewise, for the prior within EM
+SHRINKAGES = 0.0, 1.0, 10.0  # v, over the number of columns
+EM_SHRINKAGE = 0.5  # likewise, for the prior within EM
 CORRELATION = 0.7  # the share of its correlations that P keeps
 BLUR = 0.25  # of the variance of each column's rounding; all of it would smear the levels of a category
 ROWS_PER_COMPONENT = 8
@@ -64,7 +64,7 @@ class ClassMixtures:
         # A column that seldom varies, such as a pixel in a corner, is as wide for its range as most are.
         squared_ranges = np.nan_to_num(np.fmax.reduce(X) - np.fmin.reduce(X)) ** 2 + blur
         self.variances = np.maximum(variances, squared_ranges * np.median(variances / squared_ranges))
-        self.m_step = em.MStep(blur, EM_PRIOR_ROWS * X.shape[1], np.diag(self.variances))
+        self.m_step = em.MStep(blur, EM_SHRINKAGE * X.shape[1], np.diag(self.variances))
 
     def _mixture(self, c: int, size: int) -> Mixture:
         X, size = self.classes[c], int(np.clip(self.counts[c] // ROWS_PER_COMPONENT, 1, size))
@@ -129,7 +129,7 @@ class Search:
     def attempt(self, sizes: list[int]) -> Trial:
         """These sizes, under the prior that suits them best."""
         trials = []
-        for prior_rows in PRIOR_ROWS:
+        for prior_rows in SHRINKAGES:
             parts = [log_densities(fits.densities(sizes, prior_rows), test).T for fits, test in self.folds]
             log_density = np.hstack(parts).T
             trials.append(

@@ -20,6 +20,7 @@ log p(X, z | J) + log p(X | parameters) - log p(X, z | parameters), or
     Dir = lnG(J - 1) - lnG(N + J - 1) - J lnG(1 - 1/J) + sum lnG(w + 1 - 1/J),  or 0 for J = 1.
 
 M is summed over components and columns, PI is 3.14159..., and lnG is the log of the gamma function.
+So that M stays finite, w is at least LEAST_WEIGHT there, and s0 at least LEAST_INTERVAL times sigma_min.
 """
 
 import numpy as np
