@@ -72,7 +72,7 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
     reject_cost : float, optional
         The cost of no decision, 1 by default. A right set S costs reject_cost (|S| - 1) / (N - 1).
     problem : DecisionProblem, optional
-        Options, costs and limits of your own, in place of all those above.
+        Options, costs and limits of your own, in place of the `max_` limits and the two costs.
     cv : int
         The number of folds.
     random_state : int or Generator, optional
@@ -86,9 +86,8 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
     estimator_ : classifier
         Fitted on all rows, or under "holdout" on half.
     members_ : list of Fitted
-        The classifiers whose median posteriors are used. That is `estimator_` alone, except that "cv" uses
-        the folds' classifiers, unless the estimator is frozen, or is a `MixtureClassifier` with the default
-        density or a `GaussianMixture`, whose folds repeat its sizes.
+        The classifiers whose median posteriors answer. Under "cv" they are those of the folds. But if the
+        estimator is frozen, or its folds can repeat its choices, there is only `estimator_`.
     problem_ : Problem
     rule_ : Rule or None
         With its loss and risks on the rows that judged it. None if no row gets a decision.
@@ -97,7 +96,7 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         A row is far if its typicality, a class log-density, is under these for every class.
     design_rows_, test_rows_ : Labelled
         The posteriors and labels that `with_limits` reuses.
-    columns_ : list or None
+    column_names_ : list or None
         The columns of a DataFrame given to `fit`. New rows' columns are matched to them by name.
 
     Examples
@@ -170,7 +169,8 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
             X, y, subjects, groups is not None, np.array_equal(classes, range(len(classes)))
         )
 
-        # `design` rows fit the estimator and shape the rules. `test` rows judge them.
+        # `design` rows fit the estimator and shape the rules. Under "holdout", `test` rows judge them. Under
+        # "cv", the design rows judge too, out of fold, and the same rows in sample can only veto a rule.
         design = test = everything
         if proved:  # not stratified: the proof needs test rows that are independent of the others
             part = deal(subjects, FROZEN_PARTS if frozen else 2, rng)
@@ -180,7 +180,7 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
                 classes = classes[np.isin(classes, design.y) | pd.Index(classes).isin(named)]
         if len(classes) < 2:
             raise ValueError(f"Too few rows are outside the class {classes[0]} to hold any of them out.")
-        self.classes_, self.columns_ = classes, list(X.columns) if hasattr(X, "columns") else None
+        self.classes_, self.column_names_ = classes, list(X.columns) if hasattr(X, "columns") else None
         problem = self._problem()
         if self.calibration != "plug-in":
             require_subjects(problem, self._indices(test.y), test.subjects, self.confidence, proved)
@@ -201,7 +201,7 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         inner, X = innermost(self.estimator_, X)
         if hasattr(inner, "sample") and hasattr(inner, "class_log_density"):
             X = inner.sample(DRAWS)[0]
-        posteriors, typicality = Fitted(inner, self.members_[0].columns).read(X, len(self.classes_))
+        posteriors, typicality = Fitted(inner, self.members_[0].class_indices).read(X, len(self.classes_))
         self.recalibration_: Recalibration | None = None
         self.far_below_ = far_thresholds(typicality)
         self.design_rows_ = self.test_rows_ = Labelled(posteriors, *np.empty((3, 0), int))
@@ -335,10 +335,10 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
 
     def _read(self, X: Any) -> tuple[Array, Array]:
         # Some estimators take columns by position, whatever their names.
-        if self.columns_ and hasattr(X, "columns") and list(X.columns) != self.columns_:
-            if missing := [name for name in self.columns_ if name not in X.columns]:
+        if self.column_names_ and hasattr(X, "columns") and list(X.columns) != self.column_names_:
+            if missing := [name for name in self.column_names_ if name not in X.columns]:
                 raise ValueError(f"X lacks these of the columns that the model was fitted on: {missing}.")
-            X = X[self.columns_]
+            X = X[self.column_names_]
         return read_together(self.members_, X, len(self.classes_))
 
     def _posteriors(self, X: Any) -> tuple[Array, Array]:

@@ -45,7 +45,7 @@ class Fitted:
     """A fitted classifier, and for each column of its posteriors, that class's index among all classes."""
 
     estimator: Any
-    columns: Array
+    class_indices: Array
 
     @classmethod
     def on(cls, estimator: Any, examples: Examples, classes: Array) -> Self:
@@ -71,12 +71,12 @@ class Fitted:
         if hasattr(inner, "proba_and_typicality"):
             known, typical = inner.proba_and_typicality(X)
         else:
-            known = check_posteriors(inner.predict_proba(X), len(self.columns))
+            known = check_posteriors(inner.predict_proba(X), len(self.class_indices))
             typical = inner.class_log_density(X) if hasattr(inner, "class_log_density") else 0 * known
-        if np.array_equal(self.columns, np.arange(n_classes)):
+        if np.array_equal(self.class_indices, np.arange(n_classes)):
             return np.ascontiguousarray(known), typical
         posteriors, typicality = np.zeros((len(known), n_classes)), np.full((len(known), n_classes), -np.inf)
-        posteriors[:, self.columns], typicality[:, self.columns] = known, typical
+        posteriors[:, self.class_indices], typicality[:, self.class_indices] = known, typical
         return posteriors, typicality
 
 
@@ -106,7 +106,7 @@ def out_of_fold(
     readings, labels = np.empty((2, len(folds), len(classes))), np.searchsorted(classes, examples.y)
     for part, (member, reading) in zip(parts, results, strict=True):
         readings[:, part] = reading
-        labels[part & ~np.isin(labels, member.columns)] = UNSEEN
+        labels[part & ~np.isin(labels, member.class_indices)] = UNSEEN
     return [member for member, _ in results], readings[0], readings[1], labels
 
 

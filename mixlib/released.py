@@ -114,7 +114,7 @@ def _upgrade_constrained(state: State) -> None:
     if "rule_" in state:
         classes, estimator = state["classes_"], state["estimator_"]
         state["members_"] = [Fitted(estimator, np.searchsorted(classes, estimator.classes_))]
-        state["far_below_"], state["columns_"] = np.full(len(classes), state["far_below_"]), None
+        state["far_below_"], state["column_names_"] = np.full(len(classes), state["far_below_"]), None
         if state["calibration"] == "holdout":
             coins = np.random.default_rng(0).random(max(len(state[rows].labels) for rows in LABELLED))
             state |= {rows: replace(state[rows], coins=coins) for rows in LABELLED}

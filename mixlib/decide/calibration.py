@@ -33,7 +33,7 @@ from mixlib.jit import Array
 GRID = -1.7 + 0.7 * np.sinh(np.arange(-4.4, 3.2, 0.15))
 # The next three were chosen for the least loss on development sets from the two toy problems.
 LAG = {"cv": 1, "holdout": 4}  # standard errors: wider where the first limit to fail ends the walk
-PRIOR_ROWS = 10  # added to two counts before their ratio is taken, to steady it
+PSEUDO_COUNT = 10  # added to two counts before their ratio is taken, to steady it
 FEWEST_ROWS = 2  # a rule that may give fewer answers of some kind than this gives none
 GAP = 1e-8  # of the dual: small enough to split tied rows, whose prices differ by `dual.TILT`
 HEADROOM = 1.02  # on a count, in offering limits that can be kept, so that few searches follow
@@ -96,7 +96,14 @@ def calibrate(
 
 
 def _path(problem: Problem, design: Labelled, lag: float) -> Iterator[_Judged]:
-    """The solver's rules on the design rows, from the safest to the one that ignores the limits."""
+    """The solver's rules on the design rows, from the safest to the one that ignores the limits.
+
+    Each step of the GRID has a target for each risk, some standard errors from its limit. A limit that is
+    cheap to keep stays up to `lag` standard errors further in, so that it is seldom the one to fail. The
+    posteriors misjudge the risks, so the targets are corrected by the ratio of expected to counted costs
+    under the last rule, and the solver gets those working limits. Where a target allows hardly any indistinct
+    or rejected answers, that kind of answer is *barred*: it is priced so that no row takes it.
+    """
     rows = WeightedRows(problem, design.posteriors, np.full(len(design.labels), 1 / len(design.labels)))
     rows = rows.sample(FEW) if len(rows) > FEW else rows
     # The posteriors leave out unseen labels. Charge every row for the odds of one, and refund it to the rows
@@ -125,7 +132,7 @@ def _path(problem: Problem, design: Labelled, lag: float) -> Iterator[_Judged]:
         target = limits * np.exp(standard_errors * relative_error)
         barred = forbidden | problem.avoidable & (target * last.trials < FEWEST_ROWS)
         # The solver goes by the posteriors, so correct its limits by how far those misjudged the last rule.
-        working = target * (expected + PRIOR_ROWS) / (last.counts + PRIOR_ROWS)
+        working = target * (expected + PSEUDO_COUNT) / (last.counts + PSEUDO_COUNT)
         working = np.select([barred, limits == 1], [0, 1], np.minimum(working, 1))
         optimum = dual.maximise((least + span * working - charge[1:]) * rows.scale, GAP)
         last, expected = rule_at(off_kink(optimum.prices), barred)

@@ -91,14 +91,14 @@ def predict(model_path: Path, table_path: Path, out: Path | None, decimal: str, 
     if out and (out.suffix.lower() != ".csv" or not out.parent.is_dir()):
         raise Faults(f"--out must name a .csv file in a folder that exists, not {out}.")
     model = load(model_path)
-    if not (isinstance(model, ConstrainedClassifier) and getattr(model, "columns_", None)):
+    if not (isinstance(model, ConstrainedClassifier) and getattr(model, "column_names_", None)):
         raise Faults(f"{model_path} must hold a ConstrainedClassifier that was fitted on a DataFrame.")
     profiles = model.training_table_["columns"] if hasattr(model, "training_table_") else None
-    names = [str(name) for name in model.columns_ or ()]
+    names = [str(name) for name in model.column_names_ or ()]
     numeric = profiles and [name for name in names if profiles[name]["numeric"]]
     table = Table(table_path, names, encoding)
     rows = table.new_rows(names, numeric, decimal)
-    answers, summary = answer_rows(model, rows._replace(X=rows.X.set_axis(model.columns_, axis=1)))
+    answers, summary = answer_rows(model, rows._replace(X=rows.X.set_axis(model.column_names_, axis=1)))
     return "\n".join([*table.notes, summary, f"The answers are in {write_answers(answers, table.path, out)}"])
 
 
