@@ -16,6 +16,7 @@ from mixlib.density import AutoClass, GaussianMixture, principal_axes
 from mixlib.features import GradientFeatures
 from mixlib.jit import Array, one_blas_thread
 from mixlib.workbook.chen.descent import PlainDescent
+from mixlib.workbook.chen.threads import on_threads
 
 DIGITS = range(10)
 METHODS = "EM", "MCE", "MMP"
@@ -102,10 +103,12 @@ def fit_em(
     X: Array, y: Array, sizes: Sequence[int], seed: int, floor: float = FLOOR, kind: str = "orthogonal"
 ) -> Model:
     """Bayes' rule on a mixture for each class."""
-    densities = []
-    for c, size in enumerate(sizes):
+
+    def fit(c: int) -> GaussianMixture:
         rows, rng = X[y == c], np.random.default_rng([seed, c])
-        densities.append(mixture(rows, size, floor, kind).set_params(random_state=rng).fit(rows))
+        return mixture(rows, sizes[c], floor, kind).set_params(random_state=rng).fit(rows)
+
+    densities = on_threads(fit, range(len(sizes)))
     return Model(densities, np.log(np.bincount(y) / len(y)), np.ones(len(sizes)))
 
 
