@@ -71,7 +71,7 @@ def predict(tmp_path, capsys, monkeypatch):
 
 def test_the_saved_model_saw_all_rows_and_keeps_its_limit_on_new_ones(done, predict):
     saved, new = mixlib.load(done.saved), patients(2000, 1).sample(frac=1, random_state=0)
-    assert len(saved.design_rows_.labels) == 800 and saved.columns_ == ["weight", "<i>ward</i>", "unit"]
+    assert len(saved.design_rows_.labels) == 800 and saved.column_names_ == ["weight", "<i>ward</i>", "unit"]
     answers, summary = predict(done.saved, new.iloc[:, ::-1])
     sets = answers[[f"may be {name}" for name in saved.classes_]].to_numpy(bool)
     np.testing.assert_equal(sets, done.final.predict_set(new))
