@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from mixlib.workbook.plots.style import COLOURS, subplots
 
-LOOKS = {
+LOOKS: dict[str, dict[str, Any]] = {
     "wrong": {"facecolor": COLOURS[3]},
     "no decision": {"facecolor": "0.7"},
     "several classes": {"facecolor": COLOURS[5], "hatch": "//", "hatchcolor": "white"},
