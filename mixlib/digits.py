@@ -2,10 +2,10 @@
 
 Against Chen et al.'s recipe it has finer features, from two normalisations that go wrong on different
 images; random distortions of each training image; and the margin criterion, which learns each class's
-transform too. The constants were chosen on a quarter of MNIST's training images.
+transform too. The search behind its constants is `mixlib.workbook.digit_search`.
 """
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -20,12 +20,6 @@ from mixlib.features import GradientFeatures
 from mixlib.folds import copies_as_subjects, deal
 from mixlib.jit import Array, Progress
 
-FRAMES = ("moment", 30, 12, 6), ("box", 30, 8, 6)  # the arguments of each GradientFeatures
-COLUMNS = 200  # principal components
-FLOOR = 0.07  # of the mean variance of a column
-DISTORTION = 1.15
-CRITERION = Margin(sharpness=1.0, margin=4.0)
-LEARNING_RATE = 0.008
 HELD_OUT = 2500  # images, in one fold
 FEWEST_FOLDS = 10  # so a small set loses a tenth
 IMAGES_PER_COMPONENT = 30
@@ -34,6 +28,18 @@ BATCHES, BATCH_SIZES = 300, (32, 1000)  # in an epoch, if batches of these sizes
 BYTES_PER_FEATURE = 10  # a float, and its share of the temporary copies
 SEEDS = 2**31
 BLANK = -1e6  # the typicality of a blank image: under any ink's, and finite, so that it can be averaged
+
+
+class Recipe(NamedTuple):
+    """The tuned constants. Notebook 6 shows how each fares against its neighbours on training images."""
+
+    frames: tuple[Any, ...] = ("moment", 30, 12, 6), ("box", 30, 8, 6)  # each GradientFeatures' arguments
+    columns: int = 200  # principal components
+    floor: float = 0.07  # of the mean variance of a column
+    distortion: float = 1.15
+    sharpness: float = 1.0
+    margin: float = 4.0
+    learning_rate: float = 0.008
 
 
 class DigitClassifier(ClassifierMixin, Estimator):
@@ -78,6 +84,8 @@ class DigitClassifier(ClassifierMixin, Estimator):
     array([7, 3, 5, 1, 0])
     """
 
+    recipe = Recipe()
+
     def __init__(
         self,
         n_components: int = 16,
@@ -98,13 +106,15 @@ class DigitClassifier(ClassifierMixin, Estimator):
     @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from the images X (n, height, width) and their labels y (n,)."""
+        recipe = self.recipe
         copies = 1 + check_count(self.n_distortions, "n_distortions", least=0)
         most = check_count(self.n_components, "n_components")
-        self.frames_ = [GradientFeatures(*frame).fit(X) for frame in FRAMES]
+        self.frames_ = [GradientFeatures(*frame).fit(X) for frame in recipe.frames]
         images, rng = np.asarray(X), np.random.default_rng(self.random_state)
         self.classes_, codes = check_labels(y, len(images))
         require_memory(
-            BYTES_PER_FEATURE * copies * len(images) * COLUMNS, f"{copies:,} copies of {len(images):,} images"
+            BYTES_PER_FEATURE * copies * len(images) * recipe.columns,
+            f"{copies:,} copies of {len(images):,} images",
         )
 
         gradients = _gradients(self.frames_, images)
@@ -113,27 +123,29 @@ class DigitClassifier(ClassifierMixin, Estimator):
         held &= np.isin(codes, codes[~held])  # each class keeps an image
         kept, labels = images[~held], self.classes_[codes[~held]]
 
-        self.pca_ = PCA(min(COLUMNS, len(kept) - 1), svd_solver="covariance_eigh").fit(gradients[~held])
+        self.pca_ = PCA(min(recipe.columns, len(kept) - 1), svd_solver="covariance_eigh").fit(
+            gradients[~held]
+        )
         if not self.pca_.explained_variance_.any():
             raise ValueError("The images are all alike, or all blank.")
         ink = self.frames_[0].ink(kept)  # found once, for all the copies
-        frames = [GradientFeatures(*frame, clean=False).fit(ink) for frame in FRAMES]
+        frames = [GradientFeatures(*frame, clean=False).fit(ink) for frame in recipe.frames]
         rows = np.empty((copies, len(kept), self.pca_.n_components_))
         for i in Progress(range(copies), desc="Distorting", unit=" copies", disable=not self.verbose):
             seed = int(rng.integers(SEEDS))
-            rows[i] = self.pca_.transform(_gradients(frames, ink, DISTORTION if i else 0, seed))
+            rows[i] = self._project(frames, ink, recipe.distortion if i else 0, seed)
 
-        floor = FLOOR * self.pca_.explained_variance_.mean()
+        floor = recipe.floor * self.pca_.explained_variance_.mean()
         sizes = np.clip(np.bincount(codes[~held]) // IMAGES_PER_COMPONENT, 1, most)
         self.classifier_ = MixtureClassifier(
             {
                 label: GaussianMixture(size, "orthogonal", reg_covar=floor, n_init=1, tol=EM_TOLERANCE)
                 for label, size in zip(self.classes_.tolist(), sizes, strict=True)
             },
-            CRITERION,
+            Margin(recipe.sharpness, recipe.margin),
             max_iter=self.max_iter,
             batch_size=int(np.clip(copies * len(kept) // BATCHES, *BATCH_SIZES)),
-            learning_rate=LEARNING_RATE,
+            learning_rate=recipe.learning_rate,
             learn_transform=self.learn_transform,
             early_stopping=bool(held.any()),
             random_state=int(rng.integers(SEEDS)),
@@ -145,6 +157,15 @@ class DigitClassifier(ClassifierMixin, Estimator):
         self.classifier_.fit(rows.reshape(-1, rows.shape[2]), np.tile(labels, copies), **validation)
         self.n_iter_ = self.classifier_.n_iter_
         return self
+
+    def _project(self, frames: list[GradientFeatures], ink: Array, distortion: float, seed: int) -> Array:
+        """`pca_.transform` of the gradients, a frame at a time, which saves copying them side by side."""
+        rows, axes = -self.pca_.components_ @ self.pca_.mean_, self.pca_.components_.T
+        for frame in frames:
+            gradients = frame.transform(ink, distortion, seed)
+            own, axes = np.split(axes, [gradients.shape[1]])
+            rows = rows + gradients @ own
+        return rows
 
     def features(self, X: Any) -> Array:
         """The rows (n, principal components) that `classifier_` sees for the images X."""
@@ -180,5 +201,5 @@ class DigitClassifier(ClassifierMixin, Estimator):
         return tags
 
 
-def _gradients(frames: list[GradientFeatures], images: Array, distortion: float = 0, seed: int = 0) -> Array:
-    return np.hstack([frame.transform(images, distortion, seed) for frame in frames])
+def _gradients(frames: list[GradientFeatures], images: Array) -> Array:
+    return np.hstack([frame.transform(images) for frame in frames])

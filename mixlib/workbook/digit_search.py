@@ -1,0 +1,87 @@
+"""The search behind `DigitClassifier`'s constants. It never sees a test image.
+
+A trial learns from one quarter of MNIST's training images, and is scored on the other three. That is four
+times as quick as a full fit, and 45,000 images tell recipes apart better than 15,000 would.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from mixlib.datasets import load_mnist
+from mixlib.digits import DigitClassifier, Recipe
+from mixlib.jit import Array
+from mixlib.workbook.chen.recipe import held_out
+
+MOMENTS, BOX = ("moment", 30, 12, 6), ("box", 30, 8, 6)
+START: dict[str, Any] = {
+    "frames": (MOMENTS, BOX),
+    "columns": 200,
+    "floor": 0.07,
+    "distortion": 1.15,
+    "sharpness": 1.0,
+    "margin": 4.0,
+    "learning_rate": 0.008,
+    "n_components": 16,
+    "n_distortions": 14,
+    "max_iter": 2,
+}
+FIRST, QUICKEST = "The start", "No distortions, 10 epochs"
+CHANGES: dict[str, dict[str, Any]] = {
+    FIRST: {},
+    "A 5 x 5 grid in the box's frame": {"frames": (MOMENTS, ("box", 30, 8, 5))},
+    "140 columns": {"columns": 140},
+    "260 columns": {"columns": 260},
+    "8 components": {"n_components": 8},
+    "A variance floor of 0.3": {"floor": 0.3},
+    "Distortions of strength 0.8": {"distortion": 0.8},
+    "Distortions of strength 1.5": {"distortion": 1.5},
+    "24 distortions, 1 epoch": {"n_distortions": 24, "max_iter": 1},
+    QUICKEST: {"n_distortions": 0, "max_iter": 10},
+    "4 epochs": {"max_iter": 4},
+    "A sharpness of 0.5": {"sharpness": 0.5},
+    "A sharpness of 2": {"sharpness": 2.0},
+    "A margin of 8": {"margin": 8.0},
+    "A learning rate of 0.016": {"learning_rate": 0.016},
+}
+
+
+def classifier(settings: dict[str, Any], seed: int) -> DigitClassifier:
+    """One with these fields of its `Recipe`, and these parameters."""
+    parameters = {name: value for name, value in settings.items() if name not in Recipe._fields}
+    model = DigitClassifier(**parameters, random_state=seed)
+    model.recipe = Recipe(**{name: settings[name] for name in Recipe._fields})
+    return model
+
+
+def trial(changes: dict[str, Any], seed: int) -> tuple[Array, Array]:
+    """For each validation image: whether `START` with these changes misses it, and its Brier score."""
+    images, y, _, _ = load_mnist()
+    quarter = held_out(len(y), fold=1)
+    model = classifier(START | changes, seed).fit(images[quarter], y[quarter])
+    posteriors, truth = model.predict_proba(images[~quarter]), y[~quarter]
+    brier = ((posteriors - np.eye(len(model.classes_))[truth]) ** 2).sum(axis=1)
+    return posteriors.argmax(axis=1) != truth, brier
+
+
+def _totals(wrong: Array, brier: Array) -> dict[str, float]:
+    return {"mistakes": int(wrong.sum()), "Brier score": brier.sum()}
+
+
+def search() -> pd.DataFrame:
+    """A row for each of `CHANGES` with seed 0, and one for the start with seed 1, to show what luck does."""
+    trials = {name: (changes, 0) for name, changes in CHANGES.items()} | {"The start, another seed": ({}, 1)}
+    results = dict(zip(trials, Parallel()(delayed(trial)(*each) for each in trials.values()), strict=True))
+    rows = {}
+    for name, (wrong, brier) in results.items():
+        gaps = brier - results[FIRST][1]
+        paired = {"over the start": gaps.sum(), "standard error": gaps.std() * np.sqrt(len(gaps))}
+        rows[name] = _totals(wrong, brier) | paired
+    return pd.DataFrame.from_dict(rows, "index").rename_axis("trial")
+
+
+def quickest() -> pd.DataFrame:
+    """The cells of `search` that take the least time to compute again."""
+    return pd.DataFrame([_totals(*trial(CHANGES[QUICKEST], 0))], [QUICKEST])
