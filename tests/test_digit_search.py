@@ -1,0 +1,34 @@
+"""That DigitClassifier's defaults are what its search supports."""
+
+import numpy as np
+from sklearn.datasets import load_digits
+
+from mixlib import DigitClassifier, GradientFeatures
+from mixlib.workbook import digit_search, stored
+
+
+def test_the_defaults_are_the_searchs_start_and_no_trial_is_clearly_better():
+    start, default = digit_search.classifier(digit_search.START, None), DigitClassifier()
+    assert (start.recipe, start.get_params()) == (default.recipe, default.get_params())
+    table = stored("digit-search", None, full=False)
+    assert set(digit_search.CHANGES) < set(table.index)
+    assert (table["over the start"] >= -2 * table["standard error"]).all()
+
+
+def test_a_trial_applies_its_changes_and_never_reads_a_test_image(monkeypatch):
+    digits = load_digits()
+    monkeypatch.setattr(
+        digit_search, "load_mnist", lambda: (digits.images[:800], digits.target[:800], None, None)
+    )
+    quick = {"n_distortions": 0, "frames": (digit_search.BOX,)}
+    (wrong, brier), (more_wrong, _) = (digit_search.trial(quick | {"columns": n}, 0) for n in (30, 2))
+    assert len(wrong) == 600 and wrong.sum() < more_wrong.sum() / 2
+    assert brier[wrong].min() >= 0.5  # the least that a mistake can score
+
+
+def test_projecting_a_frame_at_a_time_is_the_pca_of_both():
+    digits = load_digits()
+    images = digits.images[:100]
+    model = DigitClassifier(1, 0, max_iter=1, random_state=0).fit(images, digits.target[:100])
+    frames = [GradientFeatures(*frame).fit(images) for frame in model.recipe.frames]
+    np.testing.assert_allclose(model._project(frames, images, 0, 0), model.features(images), atol=1e-10)
