@@ -52,7 +52,8 @@ def list_of(item: Kind, length: int | None = None, least: int = 1, distinct: boo
         return not repeats and (len(x) >= least if length is None else len(x) == length)
 
     count = f"{least} or more" if length is None else length
-    return Kind(f"a list of {count} {'different ' * distinct}values, each {item.description}", allows)
+    items = "one value," if length == 1 else f"{count} {'different ' * distinct}values, each"
+    return Kind(f"a list of {items} {item.description}", allows)
 
 
 FLAG = one_of(True, False)
