@@ -72,7 +72,8 @@ def _totals(wrong: Array, brier: Array) -> dict[str, float]:
 
 def search() -> pd.DataFrame:
     """A row for each of `CHANGES` with seed 0, and one for the start with seed 1, to show what luck does."""
-    trials = {name: (changes, 0) for name, changes in CHANGES.items()} | {"The start, another seed": ({}, 1)}
+    trials = {name: (changes, 0) for name, changes in CHANGES.items()}
+    trials["The start, another seed"] = CHANGES[FIRST], 1
     results = dict(zip(trials, Parallel()(delayed(trial)(*each) for each in trials.values()), strict=True))
     rows = {}
     for name, (wrong, brier) in results.items():

@@ -319,6 +319,7 @@ def plot_frontier(table: pd.DataFrame, *, ax: Any = None) -> Any:
     ----------
     table : DataFrame
         From `ConstrainedClassifier.frontier`, with the columns "error", "indistinct" and "rejected".
+        If it has "low" and "high" too, they are drawn as an interval round each error.
     ax : matplotlib Axes, optional
         Where to draw. By default, a new figure.
 
@@ -335,6 +336,16 @@ def plot_frontier(table: pd.DataFrame, *, ax: Any = None) -> Any:
     ax = ax or subplots(figsize=(6, 3.8))[1]
     ax.plot(table["error"], table["indistinct"], "o-", markersize=4, label="indistinct: several classes")
     ax.plot(table["error"], table["rejected"], "s--", markersize=4, label="rejected: no decision")
+    if "low" in table:
+        ax.hlines(
+            table["rejected"],
+            table["low"],
+            table["high"],
+            color="0.6",
+            zorder=1,
+            label="the error's interval",
+        )
+    ax.locator_params(axis="x", nbins=6)
     ax.set(xlabel="Measured error (a mark for each limit)", ylabel="Share of rows")
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_formatter(PercentFormatter(1))
