@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -12,7 +12,7 @@ from mixlib.classify import MCE, MMP, MixtureClassifier
 from mixlib.classify.model import Model, bayes_model
 from mixlib.classify.train import Trainer
 from mixlib.datasets import load_mnist
-from mixlib.density import AutoClass, GaussianMixture, principal_axes
+from mixlib.density import GaussianMixture
 from mixlib.features import GradientFeatures
 from mixlib.jit import Array, one_blas_thread
 from mixlib.workbook.chen.descent import PlainDescent
@@ -87,11 +87,6 @@ def features(
 def held_out(n: int, fold: int = 0) -> Array:
     """A mask of the validation rows: one of four fixed, random quarters of the training set."""
     return np.random.default_rng(0).permutation(n) % FOLDS == fold
-
-
-def search(rows: Array, seed: int, n_tries: int = 10, error: Any = "auto") -> AutoClass:
-    """AutoClass on one class's rows, turned to their principal axes (the paper's Table 1)."""
-    return AutoClass(n_tries, error=error, random_state=seed).fit(rows @ principal_axes(rows))
 
 
 def mixture(rows: Array, size: int, floor: float = FLOOR, kind: str = "orthogonal") -> GaussianMixture:
