@@ -57,7 +57,7 @@ def main() -> None:
             "compiling adds, summed over the processes", cold.cpu_seconds - warm.cpu_seconds, "CPU s"
         )
         suite.amount("cold: peak memory", cold.gibibytes, "GiB")
-    suite.amount("compiled: time", warm.seconds, "s", 90)
+    suite.amount("compiled: time", warm.seconds, "s", 60)
     suite.amount("compiled: peak memory", warm.gibibytes, "GiB", 4)
     suite.save()
 
