@@ -101,10 +101,15 @@ def pack(X: Array, centre: Array, transform: Array, Z: Array) -> None:
         rows = X[s * LANES : min(n, (s + 1) * LANES)]
         for j in range(d if len(rows) < LANES else 0):
             store(strip, (j, 0), 0.0)
-        for j in range(np.uint64(d)):
-            middle = centre[j]
+        if d > CACHE_LINE:  # read in the order of memory, unless a row is too short for a loop
             for i in range(np.uint64(len(rows))):
-                strip[j, i] = rows[i, j] - middle
+                for j in range(np.uint64(d)):
+                    strip[j, i] = rows[i, j] - centre[j]
+        else:
+            for j in range(np.uint64(d)):
+                middle = centre[j]
+                for i in range(np.uint64(len(rows))):
+                    strip[j, i] = rows[i, j] - middle
         if len(transform):
             multiply(transform, strip, origin, Z[s])
 
