@@ -1,8 +1,8 @@
 """Time to an answer: `GaussianMixture.fit` with only the size and type set, against scikit-learn's.
 
-Both are scored on a fifth of the rows, held out. Pixels get uniform noise of one grey level, so that every
-column is continuous and nobody gains from a spike. `--quick` runs the development cases, on which mixlib's
-settings were chosen. The others were not used for that.
+Both are scored on a fifth of the rows, held out. Pixels get uniform noise of one grey level, so that nobody
+gains from a spike. The wide features are left as they are, with exact zeros in their corners, so their
+likelihoods say little. `--quick` runs the development cases, on which mixlib's settings were chosen.
 """
 
 from collections.abc import Callable
@@ -86,7 +86,7 @@ def main() -> None:
     for name, (load, k, kind) in (DEVELOPMENT if suite.quick else CASES).items():
         rows = np.random.default_rng(0).permutation(load())
         new, X = np.split(rows, [len(rows) // 5])
-        mixlib.GaussianMixture(2, kind).fit(X[:5000])  # compile
+        mixlib.GaussianMixture(k, kind).fit(X)  # compile
         runs = [
             clock(partial(estimator(k, covariance_type=kind, random_state=seed).fit, X))
             for seed in SEEDS
@@ -105,7 +105,10 @@ def main() -> None:
         times.append(seconds)
         gains.append(short.mean())
     suite.ratio("geometric mean", "scikit-learn", *gmean(times), 10)
-    suite.amount("held-out log-likelihood, short by on average", np.mean(gains), "nats", 0)
+    for name, average in ("mean", np.mean), ("median", np.median):
+        suite.amount(
+            f"held-out log-likelihood, short by in the {name} of the cases", average(gains), "nats", 0
+        )
     suite.save()
 
 

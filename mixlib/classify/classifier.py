@@ -296,14 +296,14 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         X = self._encoded(X)
         return self.warp_(X)
 
-    def _scores(self, X: Array, log_density: Array | None = None) -> Array:
-        scores = self.model_.scores(X) if log_density is None else self.model_.scores_from(log_density)
-        if has_missing(X):  # training moves lambda, but a row that says nothing still gets the priors
-            scores[np.isnan(X).all(axis=1)] = self.temperature_ * np.log(self.priors_)
-        return scores
+    def _scores(self, X: Array) -> Array:
+        return _where_empty(X, self.temperature_ * np.log(self.priors_), self.model_.scores(X))
 
-    def _posteriors(self, scores: Array) -> Array:
-        return by_rows(lambda rows: softmax(rows / self.temperature_), scores)
+    def _posteriors(self, X: Array, log_density: Array) -> Array:
+        posteriors = by_rows(
+            lambda rows: softmax(self.model_.scores_from(rows) / self.temperature_), log_density
+        )
+        return _where_empty(X, self.priors_, posteriors)
 
     def predict(self, X: Any) -> Array:
         """The label (rows,) with the highest score."""
@@ -312,7 +312,8 @@ class MixtureClassifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any) -> Array:
         """The posterior (rows, classes) of each of `classes_`."""
-        return self._posteriors(self._scores(self._rows(X)))
+        X = self._rows(X)
+        return self._posteriors(X, log_densities(self.model_.densities, X))
 
     def predict_pseudo_proba(self, X: Any) -> Array:
         """Chen et al.'s eq. 4, f = 1 - exp(-lambda p^t): (rows, classes). Far from all, all are near 0."""
@@ -334,7 +335,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         """
         X = self._rows(X)
         logs = log_densities(self.model_.densities, X)
-        posteriors = self._posteriors(self._scores(X, logs))
+        posteriors = self._posteriors(X, logs)
         numbers = np.ascontiguousarray(X[:, : self.table_.n_numeric]) if self.density is None else X
         if not numbers.size:
             return posteriors, np.zeros(logs.shape)
@@ -378,6 +379,13 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _where_empty(X: Array, by_priors: Array, answers: Array) -> Array:
+    """Training moves lambda, but a row that says nothing is still answered by the priors."""
+    if has_missing(X):
+        answers[np.isnan(X).all(axis=1)] = by_priors
+    return answers
 
 
 def _in_standard_order(X: Array, codes: Array, subjects: Array | None) -> Array:

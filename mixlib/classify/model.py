@@ -55,8 +55,10 @@ def pseudo_probability(scores: Array) -> Array:
 
 def log_densities(densities: list[Any], X: Array) -> Array:
     """(rows, classes), for checked rows. It is column-major, in which sums over the classes are quick."""
-    columns = [d.mixture_.evaluate(X)[0] if isinstance(d, Density) else d.score_samples(X) for d in densities]
-    return np.array(columns).T
+    out = np.empty((len(densities), len(X)))
+    for row, density in zip(out, densities, strict=True):
+        row[:] = density.mixture_.evaluate(X)[0] if isinstance(density, Density) else density.score_samples(X)
+    return out.T
 
 
 def bayes_model(

@@ -1,5 +1,6 @@
 """Densities whose components are clusters, with scikit-learn's attributes for their parameters."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ from mixlib.jit import Array
 
 # The axes of `covariances_` for each type: k components, and d columns.
 AXES = {"full": "kdd", "tied": "dd", "diag": "kd", "spherical": "k", "orthogonal": "kd"}
+PARAMETERS = "weights_", "means_", "covariances_", "rotation_"
 WEIGHT_ROUNDING = 1e-6  # in their sum; single precision leaves less
 
 
@@ -39,17 +41,22 @@ def check_matrices(values: Any, name: str, kind: str, k: int, d: int) -> tuple[A
     return matrices, factors
 
 
-def _parameter(name: str) -> Any:
+def _parameter(read: Callable[["MixtureDensity"], Array]) -> Any:
     """A fitted attribute that can be set whole. It is read-only, since an edit would not reach `mixture_`."""
+    name = read.__name__
 
     def get(model: "MixtureDensity") -> Array:
-        if name not in (parameters := model._parameters()):
+        if "mixture_" not in vars(model) and name not in model._given:
             raise NotFittedError(f"This {type(model).__name__} has no {name} yet. Call fit, or set it.")
-        return np.broadcast_to(parameters[name], parameters[name].shape)
+        value = (read(model) if "mixture_" in vars(model) else model._given[name]).view()
+        value.flags.writeable = False
+        return value
 
     def put(model: "MixtureDensity", value: Any) -> None:
-        model._given = model._parameters() | {name: np.array(value, dtype=np.float64)}
-        model.__dict__.pop("mixture_", None)
+        if "mixture_" in vars(model):
+            model._given = {other: getattr(model, other) for other in PARAMETERS}
+            del model.mixture_
+        model._given = model._given | {name: np.array(value, dtype=np.float64)}
         if name == "means_":
             model.n_features_in_ = np.shape(value)[-1]
 
@@ -62,10 +69,6 @@ class MixtureDensity(Density):
     """
 
     covariance_type: str
-    weights_ = _parameter("weights_")
-    means_ = _parameter("means_")
-    covariances_ = _parameter("covariances_")
-    rotation_ = _parameter("rotation_")
     _given: dict[str, Array] = {}
 
     def predict_proba(self, X: Any) -> Array:
@@ -122,18 +125,25 @@ class MixtureDensity(Density):
         inverse.flags.writeable = False
         return inverse
 
-    def _parameters(self) -> dict[str, Array]:
-        if "mixture_" not in vars(self):
-            return self._given
-        mixture, kind = self.mixture_, self.covariance_type
-        by_component = mixture.covariances if is_full(kind) else mixture.variances
-        shared = {"tied": by_component[0], "spherical": by_component.min(axis=1)}
-        return {
-            "weights_": mixture.weights,
-            "means_": mixture.to_data(mixture.means),
-            "covariances_": shared.get(kind, by_component),
-            "rotation_": mixture.transform.T if mixture.transform.size else np.eye(len(mixture.centre)),
-        }
+    @_parameter
+    def weights_(self) -> Array:
+        return self.mixture_.weights
+
+    @_parameter
+    def means_(self) -> Array:
+        return self.mixture_.to_data(self.mixture_.means)
+
+    @_parameter
+    def covariances_(self) -> Array:
+        kind, mixture = self.covariance_type, self.mixture_
+        if is_full(kind):
+            return mixture.covariances[0] if kind == "tied" else mixture.covariances
+        return mixture.variances.min(axis=1) if kind == "spherical" else mixture.variances
+
+    @_parameter
+    def rotation_(self) -> Array:
+        transform = self.mixture_.transform
+        return transform.T if transform.size else np.eye(len(self.mixture_.centre))
 
     @cached_property
     def mixture_(self) -> Mixture:  # type: ignore[override]
