@@ -71,7 +71,7 @@ def grid(frame: pd.DataFrame) -> str:
 
 
 def plot(rows: pd.DataFrame, path: Path) -> None:
-    fig, ax = plt.subplots(figsize=(10, 1.5 + 0.22 * len(rows)))
+    fig, ax = plt.subplots(figsize=(11, 1.5 + 0.22 * len(rows)), layout="constrained")
     rows = rows.reset_index(level=0, names="suite").reset_index(drop=True)
     for met, label, colour, marker in (True, "met", COLOURS[0], "o"), (False, "missed", COLOURS[1], "D"):
         some = rows[rows.met == met]
