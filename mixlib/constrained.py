@@ -210,7 +210,8 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         """Get the posteriors of the labelled rows that will shape the rules, and of those that judge them."""
         labels = true = self._indices(design.y)
         listed = true != UNSEEN
-        if isinstance(self.estimator_, FrozenEstimator):
+        frozen = isinstance(self.estimator_, FrozenEstimator)
+        if frozen:
             posteriors, typicality = self._read(design.X)
         else:
             folds = deal(np.unique(design.subjects, return_inverse=True)[1], self.cv, rng, labels)
@@ -222,7 +223,7 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
             if chosen is None and test is design:
                 self.members_ = members
         self.recalibration_ = soften = Recalibration.fit(posteriors[listed], true[listed])
-        own_posteriors, own_typicality = self._read(design.X)
+        own_posteriors, own_typicality = (posteriors, typicality) if frozen else self._read(design.X)
         self.far_below_ = np.minimum(far_thresholds(typicality), far_thresholds(own_typicality))
         coins = None if test is design else rng.random(max(design.subjects.max(), test.subjects.max()) + 1)
         far = is_far(typicality, self.far_below_)

@@ -137,7 +137,8 @@ class AutoClass(MixtureDensity):
         if error is None:
             error = np.maximum(ERROR_PER_SPREAD * columns.spread, ERROR_PER_STEP * step)
 
-        points, weights = merge_copies(X[:, kept], copies_as_subjects(X[:, kept]))
+        searched = X[:, kept]
+        points, weights = merge_copies(searched, copies_as_subjects(searched))
         mean = np.nansum(weights * points.T, axis=1) / np.sum(weights * ~np.isnan(points.T), axis=1)
         centred = np.nan_to_num(points - mean)
         model = AutoClassModel(PackedRows(points, weights, mean), error[kept], np.ptp(centred, axis=0) / 2)

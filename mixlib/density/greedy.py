@@ -76,7 +76,8 @@ class GreedyMixture(MixtureDensity):
 
         columns, kept = self.preparation_, self.preparation_.kept
         centre, spread = columns.centre[kept], columns.spread[kept]
-        points, weights = merge_copies(X[:, kept], copies_as_subjects(X[:, kept]))
+        searched = X[:, kept]
+        points, weights = merge_copies(searched, copies_as_subjects(searched))
         points, blur = np.ascontiguousarray((points - centre) / spread), columns.blur[kept] / spread**2
         if self.cv is not None:
             judging_blur = columns.judging_blur[kept] / spread**2
