@@ -85,6 +85,7 @@ class DigitClassifier(ClassifierMixin, Estimator):
     """
 
     recipe = Recipe()
+    _input_tags = {"two_d_array": False, "three_d_array": True}
 
     def __init__(
         self,
@@ -194,11 +195,6 @@ class DigitClassifier(ClassifierMixin, Estimator):
         blank = ~gradients.any(axis=1)
         posteriors[blank], typicality[blank] = self.classifier_.priors_, BLANK
         return posteriors, typicality
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
-        return tags
 
 
 def _gradients(frames: list[GradientFeatures], images: Array) -> Array:

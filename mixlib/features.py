@@ -82,6 +82,8 @@ class GradientFeatures(TransformerMixin, Estimator):
     True
     """
 
+    _input_tags = {"two_d_array": False, "three_d_array": True}
+
     def __init__(
         self,
         normalization: str = "box",
@@ -177,11 +179,6 @@ class GradientFeatures(TransformerMixin, Estimator):
         require_memory(
             FLOAT_BYTES * LANES * directions * size**2, f"{directions} planes of {size} x {size} pixels"
         )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
-        return tags
 
 
 def _check_images(X: Any) -> Array:

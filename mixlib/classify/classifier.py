@@ -109,6 +109,8 @@ class MixtureClassifier(ClassifierMixin, Estimator):
     ['cat', 'dog']
     """
 
+    _input_tags = {"allow_nan": True}
+
     def __init__(
         self,
         density: Any = None,
@@ -374,11 +376,6 @@ class MixtureClassifier(ClassifierMixin, Estimator):
     @property
     def t_(self) -> Array:
         return self.model_.t
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 def _where_empty(X: Array, by_priors: Array, answers: Array) -> Array:

@@ -21,6 +21,7 @@ class Density(DensityMixin, Estimator):
     mixture_: Mixture
     preparation_: Columns
     random_state: Any
+    _input_tags = {"allow_nan": True}
 
     def _fit(self, X: Array, step: Array) -> Mixture:
         """Fit checked rows X, whose columns have the resolution `step`. Missing cells are NaN."""
@@ -71,8 +72,3 @@ class Density(DensityMixin, Estimator):
     def fill_values_(self) -> dict[int, list[float]]:
         """The values that are taken for missing cells, by the position of their column."""
         return self.preparation_.fills
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
