@@ -82,10 +82,6 @@ class GaussianMixture(MixtureDensity):
         How each start finds its means. The default takes turns with the second and the fourth.
     weights_init, means_init, precisions_init : arrays, optional
         Starting values, shaped like the attributes. With `means_init` there is only one start.
-    prior_rows : float
-        The weight v, in rows, of a prior that pulls each covariance to `prior_covariance`. 0 means none.
-    prior_covariance : array of shape (d, d) if covariances are full or tied, else (d,), optional
-        By default it is diagonal, and as narrow as the mixture's typical component.
     random_state : int, Generator, RandomState or None
     warm_start : bool
         Whether `fit` goes on from the last fit.
@@ -134,8 +130,6 @@ class GaussianMixture(MixtureDensity):
         weights_init: Any = None,
         means_init: Any = None,
         precisions_init: Any = None,
-        prior_rows: float = 0.0,
-        prior_covariance: Any = None,
         random_state: Any = None,
         warm_start: bool = False,
         verbose: bool | int = False,
@@ -151,8 +145,6 @@ class GaussianMixture(MixtureDensity):
         self.weights_init = weights_init
         self.means_init = means_init
         self.precisions_init = precisions_init
-        self.prior_rows = prior_rows
-        self.prior_covariance = prior_covariance
         self.random_state = random_state
         self.warm_start = warm_start
         self.verbose = verbose
@@ -264,18 +256,15 @@ class GaussianMixture(MixtureDensity):
     def _m_step(self, transform: Array, searching: bool = False) -> em.MStep:
         """How covariances are estimated: in the last run as was asked, and more warily in the search."""
         columns, kind = self.preparation_, self.covariance_type
-        d, prior_rows = len(columns.step), check_amount(self.prior_rows, "prior_rows")
-        blur = check_per_column(self.reg_covar, "reg_covar", d, "auto", zero=True)
+        blur = check_per_column(self.reg_covar, "reg_covar", len(columns.step), "auto", zero=True)
         if blur is None:
             blur = np.minimum(columns.blur, MOST_BLUR * columns.spread**2)
         if searching:
-            blur, prior_rows = np.maximum(blur, columns.judging_blur), prior_rows or starts.PRIOR_ROWS
+            blur = np.maximum(blur, columns.judging_blur)
         if transform.size:
             blur = transform**2 @ blur
         spherical = ~columns.empty if kind == "spherical" else em.NO_COLUMNS
         if spherical.any():
-            blur = np.full(d, blur[spherical].mean())
-        P = em.TYPICAL
-        if self.prior_covariance is not None:
-            P = check_array(self.prior_covariance, "prior_covariance", (d, d) if is_full(kind) else (d,))
-        return em.MStep(blur, prior_rows, np.atleast_2d(P), kind == "tied", spherical)
+            blur = np.full_like(blur, blur[spherical].mean())
+        prior_rows = starts.PRIOR_ROWS if searching else 0.0
+        return em.MStep(blur, prior_rows, tied=kind == "tied", spherical=spherical)
