@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numba
@@ -47,14 +47,10 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     return compiled
 
 
-def inner_kernel(function: Callable[..., Any]) -> Any:
-    """A `kernel` that makes and returns no array. It skips reference counts, which slow small work."""
-    return kernel(function, _nrt=False)
-
-
-def inlined(function: Callable[..., Any]) -> Any:
-    """An `inner_kernel` that becomes part of its caller, so that the vectors it returns stay in registers."""
-    return kernel(function, _nrt=False, forceinline=True)
+# A `kernel` that makes and returns no array. It skips reference counts, which slow small work.
+inner_kernel = partial(kernel, _nrt=False)
+# An `inner_kernel` that becomes part of its caller, so that the vectors it returns stay in registers.
+inlined = partial(inner_kernel, forceinline=True)
 
 
 class Progress(tqdm):
@@ -104,11 +100,7 @@ def in_pieces(work: Callable[[int, int], T], n: int, cost: float) -> Iterator[T]
 
 def run_in_pieces(work: Callable[[int, int], Any], n: int, cost: float) -> None:
     """`in_pieces`, for work that writes its results in place."""
-    if cost <= WORTH_A_THREAD:  # even a generator is slow beside a small job
-        work(0, n)
-        return
-    for _ in in_pieces(work, n, cost):
-        pass
+    list(in_pieces(work, n, cost))
 
 
 def by_rows(function: Callable[[Array], Array], rows: Array) -> Array:
