@@ -14,6 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -29,7 +30,7 @@ from mixlib.checks import (
 )
 from mixlib.classify import stopping, validation
 from mixlib.classify.criteria import CRITERIA, Criterion, Margin
-from mixlib.classify.model import Model, bayes_model, log_densities, pseudo_probability, softmax, typicality
+from mixlib.classify.model import Model, bayes_model, log_densities, pseudo_probability, typicality
 from mixlib.classify.selection import Choices, ClassMixtures, Search
 from mixlib.classify.train import Trainer
 from mixlib.density.base import Density
@@ -303,7 +304,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):
 
     def _posteriors(self, X: Array, log_density: Array) -> Array:
         posteriors = by_rows(
-            lambda rows: softmax(self.model_.scores_from(rows) / self.temperature_), log_density
+            lambda rows: softmax(self.model_.scores_from(rows) / self.temperature_, axis=1), log_density
         )
         return _where_empty(X, self.priors_, posteriors)
 

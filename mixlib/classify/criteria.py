@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
-from mixlib.classify.model import SATURATED, pseudo_probability, softmax
+from mixlib.classify.model import SATURATED, pseudo_probability
 from mixlib.jit import Array
 
 
@@ -128,7 +128,7 @@ class Margin(Criterion):
 
     def __call__(self, scores: Array, truth: Array, priors: Array) -> tuple[Array, Array]:
         scores = scores - self.margin * truth
-        posteriors = softmax(scores)
+        posteriors = softmax(scores, axis=1)
         log_total = scores.max(axis=1) - np.log(posteriors.max(axis=1))
         return log_total - (scores * truth).sum(axis=1), posteriors - truth
 

@@ -108,9 +108,3 @@ def with_mixture(density: Any, mixture: Mixture) -> Any:
     changed = copy(density)
     changed.mixture_ = mixture
     return changed
-
-
-def softmax(scores: Array) -> Array:
-    """Each row's exp(scores), summing to 1."""
-    shares = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return shares / shares.sum(axis=1, keepdims=True)

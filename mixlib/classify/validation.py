@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
+from scipy.special import softmax
 
-from mixlib.classify.model import softmax
 from mixlib.folds import copies_as_subjects, deal, simplest_within_one_error
 from mixlib.jit import Array
 
@@ -40,12 +40,12 @@ class HeldOut:
         truth = np.arange(len(self.codes)), self.codes
 
         def loss(log_temperature: float) -> float:
-            own = softmax(scores / math.exp(log_temperature) + offsets)[truth]
+            own = softmax(scores / math.exp(log_temperature) + offsets, axis=1)[truth]
             return log_temperature**2 / (2 * PRIOR_VARIANCE) - self.weights @ np.log(own + LEAST_POSTERIOR)
 
         found = minimize_scalar(loss, bounds=LOG_TEMPERATURES, options={"xatol": TOLERANCE})
         temperature = math.exp(found.x)
-        posteriors = softmax(scores / temperature + offsets)
+        posteriors = softmax(scores / temperature + offsets, axis=1)
         wrong = posteriors.argmax(axis=1) != self.codes
         posteriors[truth] -= 1
         return Assessment(temperature, self.weights * (posteriors**2).sum(axis=1), self.weights * wrong)
