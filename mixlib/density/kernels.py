@@ -63,10 +63,8 @@ def multiply(matrix: Array, strip: Array, centre: Array, out: Array) -> None:
     d = len(centre)
     for a in range(0, d, TILE):
         rows = _four_rows(matrix, a, strip, centre, d)
-        store(out, (a, 0), rows[0])
-        store(out, (min(a + 1, d - 1), 0), rows[1])
-        store(out, (min(a + 2, d - 1), 0), rows[2])
-        store(out, (min(a + 3, d - 1), 0), rows[3])
+        for i in range(TILE):
+            store(out, (min(a + i, d - 1), 0), rows[i])
 
 
 @inner_kernel
@@ -124,13 +122,9 @@ def log_joint(Z: Array, offsets: Array, means: Array, factors: Array, out: Array
             if factors.shape[1] > 1:
                 for a in range(0, d, TILE):
                     z = _four_rows(factors[k], a, Z[s], means[k], min(a + TILE, d))  # it is triangular
-                    distance += z[0] * z[0]
-                    if a + 1 < d:
-                        distance += z[1] * z[1]
-                    if a + 2 < d:
-                        distance += z[2] * z[2]
-                    if a + 3 < d:
-                        distance += z[3] * z[3]
+                    for i in range(TILE):
+                        if a + i < d:
+                            distance += z[i] * z[i]
             else:
                 for j in range(d):
                     white = (load(Z, (s, j, 0)) - means[k, j]) * factors[k, 0, j]
