@@ -153,11 +153,10 @@ def test_the_guarded_search_finds_the_naive_best_candidate():
             P = naive.typical_covariance(parts[0], parts[2])
             found += [naive.partial_em(X[own], fixed[own], len(X), nearer, 1, P)] * int(nearer.sum() > 3)
     settings = candidates.Settings(np.zeros(2), 1e-3, prior_rows=1.0)
-    _, grown = candidates.insert(X, np.ones(len(X)), parts, draws, metrics, settings)
+    best = candidates.best_candidate(X, np.ones(len(X)), parts, draws, metrics, settings)
     _, a, mean, covariance = max(found, key=lambda candidate: candidate[0])
-    assert_allclose(grown[0], [*parts[0] * (1 - a), a], rtol=1e-9)
-    assert_allclose(grown[1], [*parts[1], *mean], rtol=1e-9)
-    assert_allclose(grown[2], [*parts[2], *covariance], rtol=1e-9)
+    for part, expected in zip(best[1:], (a, *mean, *covariance), strict=True):
+        assert_allclose(part, expected, rtol=1e-9)
 
 
 def test_strips_start_on_a_cache_line_and_pad_with_zeros():

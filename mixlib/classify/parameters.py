@@ -20,7 +20,7 @@ from dataclasses import replace
 import numpy as np
 
 from mixlib.classify.model import Model, with_mixture
-from mixlib.density.mixture import Mixture, inverses
+from mixlib.density.mixture import Mixture
 from mixlib.jit import Array
 
 HIGHEST_FLOOR = 0.999  # of a starting variance, so that sigma - phi has a logarithm
@@ -100,7 +100,7 @@ class Parameters:
     def model(self) -> Model:
         """Eq. 8, from eq. 9."""
         weights, _, means, factors = self.components()
-        covariances = np.linalg.inv(inverses(factors)) if self.full else factors**-2
+        covariances = np.linalg.inv(factors.mT @ factors) if self.full else factors**-2
         mixtures = [
             replace(
                 m, weights=weights[k], means=means[k], covariances=covariances[k], transform=self.transform(c)

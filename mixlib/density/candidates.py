@@ -17,7 +17,7 @@ import numpy as np
 from mixlib import simd
 from mixlib.density.em import maximise
 from mixlib.density.kernels import BLOCK, accumulate, evaluate, log_joint, new_strips, pack
-from mixlib.density.mixture import TINY, Parts, factorise, factorise_into, inverses
+from mixlib.density.mixture import TINY, Parts, factorise, factorise_into
 from mixlib.density.prior import shrink, typical_covariance
 from mixlib.folds import TIE
 from mixlib.jit import Array, inner_kernel, kernel
@@ -40,10 +40,10 @@ class Settings(NamedTuple):
 
 
 @kernel
-def insert(
+def best_candidate(
     X: Array, row_weights: Array, mixture: Parts, draws: Array, metrics: Array, settings: Settings
-) -> tuple[float, Parts]:
-    """The best candidate's gain in L (-inf if all were dropped), and the mixture with it added.
+) -> tuple[float, float, Array, Array]:
+    """The best candidate's gain in L (-inf if all were dropped), and its weight a, mean and covariance.
 
     `draws` (components, candidates, 2) are uniform numbers that pick each candidate's two rows. `metrics`
     (candidates, d + 1) say what "nearer" means for each: a squared distance weighs the columns by the first
@@ -52,46 +52,35 @@ def insert(
     (n, d), k = X.shape, len(draws)
     origin, identity, total = np.zeros(d), np.empty((0, 0)), row_weights.sum()
     offsets, factors = factorise(mixture[0], mixture[2], settings.blur)
-    log_density, shares, precisions = np.empty(n), np.empty((n, k)), inverses(factors)
+    log_density, shares = np.empty(n), np.empty((n, k))
     evaluate(X, origin, identity, offsets, mixture[1], factors, log_density, shares)
     typical = np.zeros((d, d))
     typical_covariance(mixture[0], factors, typical)
-    owners = np.zeros(n, np.int64)
-    for i in range(n):
-        for c in range(k):
-            if shares[i, c] > shares[i, owners[i]]:
-                owners[i] = c
 
-    grown, best_gain = (np.zeros(k + 1), np.zeros((k + 1, d)), np.zeros((k + 1, d, d))), -np.inf
+    best = -np.inf, 0.0, origin, typical
     for c in range(k):
-        points, weights, fixed = _rows_of(c, owners, X, row_weights, log_density)
+        points, weights, fixed = _rows_of(c, shares, X, row_weights, log_density)
         if len(points) <= 2:
             continue
         Z = new_strips(len(weights), d)
         pack(points, origin, identity, Z)
-        marks, means = _mark_nearer(Z, weights, points, draws[c], metrics, precisions[c])
+        marks, means = _mark_nearer(Z, weights, points, draws[c], metrics, factors[c])
         gains, (a, means, covariances) = _partial_em(
             Z, weights, fixed, total, settings, typical, marks, means
         )
         for t in range(len(a)):
-            if gains[t] > best_gain + TIE and _is_sound(a[t], covariances[t], n, settings):
-                grown[0][k], best_gain = a[t], gains[t]
-                _copy(means, t, grown[1], k)
-                _copy(covariances, t, grown[2], k)
-    for c in range(k):
-        grown[0][c] = (1 - grown[0][k]) * mixture[0][c]
-        _copy(mixture[1], c, grown[1], c)
-        _copy(mixture[2], c, grown[2], c)
-    return best_gain, grown
+            if gains[t] > best[0] + TIE and _is_sound(a[t], covariances[t], n, settings):
+                best = gains[t], a[t], means[t], covariances[t]
+    return best
 
 
 @kernel
-def _rows_of(c: int, owners: Array, X: Array, weights: Array, log_density: Array) -> tuple[Array, ...]:
-    """Component c's rows, with their weights and log-densities in strips."""
+def _rows_of(c: int, shares: Array, X: Array, weights: Array, log_density: Array) -> tuple[Array, ...]:
+    """The rows in which component c has the largest share, with their weights and log-densities in strips."""
     size, strips = 0, len(X) // LANES + 1
     points, own_weights, fixed = np.empty(X.shape), np.zeros((strips, LANES)), np.zeros((strips, LANES))
     for i in range(len(X)):
-        if owners[i] == c:
+        if shares[i].argmax() == c:
             own_weights.flat[size], fixed.flat[size] = weights[i], log_density[i]
             _copy(X, i, points, size)
             size += 1
@@ -100,7 +89,7 @@ def _rows_of(c: int, owners: Array, X: Array, weights: Array, log_density: Array
 
 @kernel
 def _mark_nearer(
-    Z: Array, weights: Array, points: Array, draws: Array, metrics: Array, precision: Array
+    Z: Array, weights: Array, points: Array, draws: Array, metrics: Array, factor: Array
 ) -> tuple[Array, Array]:
     """For each pair of draws: the weights of the rows nearer to one row u than to another v, and u."""
     n, d = points.shape
@@ -109,9 +98,11 @@ def _mark_nearer(
         first = int(draws[t, 0] * n)
         u, v = points[first], points[(first + 1 + int(draws[t, 1] * (n - 1))) % n]
         for j in range(d):  # of the plane halfway between u and v
-            means[t, j], normal[j] = u[j], metrics[t, j] * (u[j] - v[j])
-            for m in range(d):
-                normal[j] += metrics[t, d] * precision[j, m] * (u[m] - v[m])
+            means[t, j], normal[j], white = u[j], metrics[t, j] * (u[j] - v[j]), 0.0
+            for m in range(j + 1):  # the precision is F'F, for the triangular factor F
+                white += factor[j, m] * (u[m] - v[m])
+            for m in range(j + 1):
+                normal[m] += metrics[t, d] * factor[j, m] * white
         for s in range(len(Z)):
             side = repeat(0.0)
             for j in range(d):

@@ -30,15 +30,15 @@ def check_mixing_weights(weights: Any, name: str, k: int) -> Array:
     return weights
 
 
-def check_matrices(values: Any, name: str, kind: str, k: int, d: int) -> tuple[Array, Array]:
-    """Covariances or precisions in scikit-learn's shape for `kind`, as (k, r, d), and their factors."""
+def check_matrices(values: Any, name: str, kind: str, k: int, d: int) -> Array:
+    """Covariances or precisions in scikit-learn's shape for `kind`, as (k, r, d)."""
     matrices = np.empty((k, d if is_full(kind) else 1, d))
     values = check_array(values, name, tuple({"k": k, "d": d}[axis] for axis in AXES[kind]))
     matrices[:] = values if is_full(kind) else values.reshape(k, 1, -1)
-    offsets, factors = factorise(np.ones(k), matrices, np.zeros(d))
+    offsets, _ = factorise(np.ones(k), matrices, np.zeros(d))
     if not np.isfinite(offsets).all():
         raise ValueError(f"{name} must be positive definite.")
-    return matrices, factors
+    return matrices
 
 
 def _parameter(read: Callable[["MixtureDensity"], Array]) -> Any:
@@ -151,7 +151,7 @@ class MixtureDensity(Density):
         k, d = np.atleast_2d(self.means_).shape
         means = check_array(self.means_, "means_", (k, d))
         weights = check_mixing_weights(self.weights_, "weights_", k)
-        covariances = check_matrices(self.covariances_, "covariances_", self.covariance_type, k, d)[0]
+        covariances = check_matrices(self.covariances_, "covariances_", self.covariance_type, k, d)
         centre, rotation = weights @ means, self._given.get("rotation_", np.eye(d))
         transform = IDENTITY if np.array_equal(rotation, np.eye(d)) else rotation.T.copy()
         return Mixture(weights, to_components(means, centre, transform), covariances, centre, transform)

@@ -23,7 +23,7 @@ from mixlib.checks import (
 )
 from mixlib.density import em, starts
 from mixlib.density.clusters import MixtureDensity, check_matrices, check_mixing_weights, is_full
-from mixlib.density.mixture import IDENTITY, Mixture, as_covariance, inverses, to_components
+from mixlib.density.mixture import IDENTITY, Mixture, as_covariance, to_components
 from mixlib.density.rows import PackedRows
 from mixlib.jit import Array, Progress
 from mixlib.prepare.columns import by_weight, measure
@@ -236,8 +236,8 @@ class GaussianMixture(MixtureDensity):
             means = check_array(self.means_init, "means_init", (k, d))
             given[1] = to_components(means, rows.centre, rows.transform)
         if self.precisions_init is not None:
-            factors = check_matrices(self.precisions_init, "precisions_init", kind, k, d)[1]
-            given[2] = inverses(factors) if is_full(kind) else factors**2
+            precisions = check_matrices(self.precisions_init, "precisions_init", kind, k, d)
+            given[2] = np.linalg.inv(precisions) if is_full(kind) else 1 / precisions
         if all(part is not None for part in given):
             return given, False
 

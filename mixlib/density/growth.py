@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mixlib.density import candidates, em
+from mixlib.density.candidates import best_candidate
 from mixlib.density.kmeans import kmeans
 from mixlib.density.mixture import IDENTITY, Mixture, Parts
 from mixlib.density.rows import PackedRows
@@ -62,15 +63,18 @@ class Growth:
         draws = self.rng.random((len(mixture.weights), len(metrics), 2))
         at_once = math.ceil(em.UNINTERRUPTED / (X.size * X.shape[1]))
         batches = [slice(t, t + at_once) for t in range(0, len(metrics), at_once)]
-        found = (
-            candidates.insert(X, self.weights, mixture.parts, draws[:, t].copy(), metrics[t], self.settings)
-            for t in batches
+        fixed = X, self.weights, mixture.parts
+        found = (best_candidate(*fixed, draws[:, t].copy(), metrics[t], self.settings) for t in batches)
+        gain, a, mean, covariance = max(found, key=lambda candidate: candidate[0])
+        start = (
+            np.append((1 - a) * mixture.weights, a),
+            np.concatenate([mixture.means, mean[None]]),
+            np.concatenate([mixture.covariances, covariance[None]]),
         )
-        gain, start = max(found, key=lambda candidate: candidate[0])
         return [start] if gain > -np.inf else []
 
     def metrics(self, size: int) -> Array:
-        """What `candidates.insert` takes: every candidate measures plain distances."""
+        """What `best_candidate` takes: every candidate measures plain distances."""
         metrics = np.ones((CANDIDATES, self.X.shape[1] + 1))
         metrics[:, -1] = 0
         return metrics

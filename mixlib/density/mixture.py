@@ -83,23 +83,6 @@ def factorise(weights: Array, covariances: Array, blur: Array) -> tuple[Array, A
     return offsets, factors
 
 
-@kernel
-def inverses(factors: Array) -> Array:
-    """The inverse of each full matrix that `factorise` was given, from its factor F: F'F.
-
-    BLAS would do, but its threads go on spinning on the cores that the next sweep needs.
-    """
-    k, d, _ = factors.shape
-    out = np.zeros((k, d, d))
-    for c in range(k):
-        for m in range(d):
-            for i in range(m + 1):
-                entry = factors[c, m, i]
-                for j in range(m + 1):
-                    out[c, i, j] += entry * factors[c, m, j]
-    return out
-
-
 @dataclass(frozen=True)
 class Mixture:
     """The parameters of p(x), as this module writes it. Every density in mixlib fits one."""
