@@ -105,38 +105,30 @@ def _sweep(
 ) -> None:
     """Fill in `log_density`, and `shares` if it has columns. Complete X, and add it to `moments`."""
     k, r, d = precisions.shape
-    z, joint, missing = np.empty((k, d)), np.empty(k), np.empty(d, np.intp)
+    z, joint = np.empty((k, d)), np.empty(k)
     work = np.empty((k, d + 2, d + 1) if r > 1 else (k, 1, 1))
     for i, x in enumerate(X):
-        m = 0
-        for j in range(d):
-            missing[m] = j
-            m += math.isnan(x[j])
-        top = -np.inf
+        missing = np.flatnonzero(np.isnan(x))
         for c in range(k):
             for j in range(d):
                 z[c, j] = 0.0 if math.isnan(x[j]) else x[j] - means[c, j]
             if r > 1:
-                joint[c] = offsets[c] + _condition(precisions[c], missing[:m], z[c], work[c])
+                joint[c] = offsets[c] + _condition(precisions[c], missing, z[c], work[c])
             else:
-                joint[c] = offsets[c] + _condition_diagonal(precisions[c], missing[:m], z[c])
-            top = max(top, joint[c])
-        mass = 0.0
-        for c in range(k):
-            joint[c] = math.exp(joint[c] - top)
-            mass += joint[c]
-        log_density[i] = top + math.log(mass)
+                joint[c] = offsets[c] + _condition_diagonal(precisions[c], missing, z[c])
+        odds = np.exp(joint - joint.max())
+        mass = odds.sum()
+        log_density[i] = joint.max() + math.log(mass)
 
-        for j in missing[:m]:
-            x[j] = 0.0
+        x[missing] = 0.0
         for c in range(k):
-            share = joint[c] / mass
+            share = odds[c] / mass
             if shares.size:
                 shares[i, c] = share
-            for j in missing[:m]:
-                x[j] += share * (means[c, j] + z[c, j])
+            for m in missing:
+                x[m] += share * (means[c, m] + z[c, m])
             if share > NEGLIGIBLE and weights[i] != 0:
-                _add_moments(share * weights[i], z[c], missing[:m], precisions[c], work[c], moments[c])
+                _add_moments(share * weights[i], z[c], missing, precisions[c], work[c], moments[c])
 
 
 def sweep(
