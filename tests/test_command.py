@@ -170,6 +170,17 @@ def test_a_failure_leaves_the_earlier_results_whole(root, cell, message):
     assert snapshot(root) == before
 
 
+def test_a_notebook_refuses_all_its_wrong_parameters_in_one_message(root):
+    kinds = "from mixlib.workbook.running.parameters import whole"
+    add_notebook(root, "03-own", "a = 1\nb = 1", kinds, "check_parameters(globals(), a=whole(1), b=whole(1))")
+    output = command(root, "reproduce", "own", "-p", "a", "0", "-p", "b", "0", status=1)
+    assert output.splitlines()[-3:] == [
+        "mixlib: There are 2 things to correct:",
+        "1. The parameter a must be a whole number of at least 1, not 0.",
+        "2. The parameter b must be a whole number of at least 1, not 0.",
+    ]
+
+
 def test_a_kernel_that_cannot_start_gives_one_line(root):
     (root / "ipykernel.py").write_text("raise ImportError('a broken install')")
     output = command(root, "reproduce", "jrad", status=1)

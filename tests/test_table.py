@@ -15,10 +15,10 @@ import mixlib
 from mixlib.datasets import ROOT
 from mixlib.workbook import cli
 from mixlib.workbook.running.execute import defaults, parse_value
+from mixlib.workbook.running.parameters import Faults
 from mixlib.workbook.running.run import notebooks
 from mixlib.workbook.table.drift import movement, profile
 from mixlib.workbook.table.fitting import fit_on_all_rows, mixtures_or_boosting, other_limits
-from mixlib.workbook.table.reading import Faults
 from mixlib.workbook.table.report import alerts, keep_results, report_page
 from mixlib.workbook.table.task import read_task
 

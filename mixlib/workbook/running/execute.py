@@ -20,6 +20,7 @@ from jupyter_client.manager import AsyncKernelManager
 from jupyter_core.utils import run_sync
 from nbformat import NotebookNode
 
+from mixlib.workbook.running.parameters import Faults
 from mixlib.workbook.running.run import NotebookError, NotebookRun
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -108,7 +109,7 @@ class Kernel(AsyncKernelManager):
                     on_cell_executed=lambda **_: tick(),
                 )
             except papermill.PapermillExecutionError as error:
-                if error.ename == "Faults" or error.evalue.startswith("The parameter "):  # the user's to mend
+                if error.ename == Faults.__name__:  # the user's to mend
                     raise NotebookError(error.evalue) from error
                 raise NotebookError(
                     f"{self.run.notebook} failed in this cell:\n\n{indent(error.source, '    ')}\n\n"

@@ -6,6 +6,19 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 
+class Faults(ValueError):
+    """All that is wrong with the user's parameters and files. Jupyter shows it without a traceback."""
+
+    def __str__(self) -> str:
+        if len(self.args) == 1:
+            return self.args[0]
+        listed = "".join(f"\n{i}. {fault}" for i, fault in enumerate(self.args, 1))
+        return f"There are {len(self.args)} things to correct:{listed}"
+
+    def _render_traceback_(self) -> list[str]:
+        return [str(self)]
+
+
 class Kind(NamedTuple):
     """The values that a parameter may take, in words and as a test. `a | b` allows either kind."""
 
@@ -60,8 +73,17 @@ FLAG = one_of(True, False)
 SEED = whole(0, 2**31)
 
 
+def parameter_faults(values: Mapping[str, Any], kinds: Mapping[str, Kind]) -> dict[str, str]:
+    """A message for each parameter that is not of its kind."""
+    return {
+        name: f"The parameter {name} must be {kind.description}, not {values[name]!r}."
+        for name, kind in kinds.items()
+        if not kind.allows(values[name])
+    }
+
+
 def check_parameters(values: Mapping[str, Any], **kinds: Kind) -> None:
-    """Raise a ValueError that names the first parameter that is not of its kind.
+    """Raise one ValueError that names each parameter that is not of its kind.
 
     Parameters
     ----------
@@ -72,10 +94,11 @@ def check_parameters(values: Mapping[str, Any], **kinds: Kind) -> None:
 
     Examples
     --------
-    >>> check_parameters({"n_sets": 0}, n_sets=whole(2))
-    Traceback (most recent call last):
-    ValueError: The parameter n_sets must be a whole number of at least 2, not 0.
+    >>> try:
+    ...     check_parameters({"n_sets": 0}, n_sets=whole(2))
+    ... except ValueError as error:
+    ...     print(error)
+    The parameter n_sets must be a whole number of at least 2, not 0.
     """
-    for name, kind in kinds.items():
-        if not kind.allows(values[name]):
-            raise ValueError(f"The parameter {name} must be {kind.description}, not {values[name]!r}.")
+    if faults := parameter_faults(values, kinds):
+        raise Faults(*faults.values())

@@ -14,10 +14,10 @@ from mixlib.decide import InfeasibleError
 from mixlib.decide.calibration import answer
 from mixlib.folds import simplest_within_one_error
 from mixlib.jit import Array
+from mixlib.workbook.running.parameters import Faults
 from mixlib.workbook.table.answers import kinds
 from mixlib.workbook.table.boosting import Boosting
 from mixlib.workbook.table.drift import profile
-from mixlib.workbook.table.reading import Faults
 from mixlib.workbook.table.task import LabelledRows, Task
 
 OTHER_LIMITS = 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2

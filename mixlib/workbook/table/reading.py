@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from mixlib.checks import require_memory
+from mixlib.workbook.running.parameters import Faults
 from mixlib.workbook.table.identifiers import MANY_VALUES, identifier_kind
 
 EXCEL = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
@@ -40,19 +41,6 @@ NUMBER = {
     for mark, group in (".,", ",.")
 }
 PLAIN = {mark: str.maketrans(f"−{mark}", "-.", group + SPACES) for mark, group in (".,", ",.")}
-
-
-class Faults(ValueError):
-    """All that is wrong with the user's files and parameters. Jupyter shows it without a traceback."""
-
-    def __str__(self) -> str:
-        listed = "".join(f"\n{i}. {fault}" for i, fault in enumerate(self.args, 1))
-        return (
-            self.args[0] if len(self.args) == 1 else f"There are {len(self.args)} things to correct:{listed}"
-        )
-
-    def _render_traceback_(self) -> list[str]:
-        return [str(self)]
 
 
 class NewRows(NamedTuple):

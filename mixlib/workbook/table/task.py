@@ -17,8 +17,8 @@ from mixlib.decide.calibration import require_subjects
 from mixlib.folds import deal, number_groups
 from mixlib.jit import Array
 from mixlib.posteriors import number_copies
-from mixlib.workbook.running.parameters import SEED, Kind, check_parameters, list_of, number, one_of
-from mixlib.workbook.table.reading import Faults, NewRows, Table, some
+from mixlib.workbook.running.parameters import SEED, Faults, Kind, list_of, number, one_of, parameter_faults
+from mixlib.workbook.table.reading import NewRows, Table, some
 
 EXAMPLE = ROOT / "data" / "penguins.csv"
 
@@ -108,12 +108,7 @@ class Task:
 
 def read_task(values: Mapping[str, Any]) -> Task:
     """Check the notebook's parameters, and read its files. One `Faults` has all that is wrong with them."""
-    faults: dict[str, str] = {}
-    for name, kind in (READING | FITTING).items():
-        try:
-            check_parameters(values, **{name: kind})
-        except ValueError as error:
-            faults[name] = str(error)
+    faults = parameter_faults(values, READING | FITTING)
     if faults.keys() & READING.keys():
         raise Faults(*faults.values())
     label, group, decimal, encoding = (values[name] for name in ("label", "group", "decimal", "encoding"))
