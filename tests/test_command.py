@@ -280,6 +280,11 @@ def test_damaged_data_and_a_foreign_manifest_stop_before_any_kernel_starts(in_pr
         ("[a, b]", ["x"], ["a", "b"]),
         ("50,100", (50,), [50, 100]),
         ("50", [1], [50]),
+        ("[50, 100]", [1], [50, 100]),
+        ("[old] id,mass [kg]", [], ["[old] id", "mass [kg]"]),
+        ("1.50,2_1", [], ["1.50", "2_1"]),
+        ("['mass, dry', 'id']", [], ["mass, dry", "id"]),
+        ("", [], []),
     ],
 )
 def test_a_parameter_takes_the_kind_of_its_default(text, default, value):

@@ -47,15 +47,22 @@ def parse_value(name: str, text: str, default: Any) -> Any:
         return {key.strip(): parse_value(name, value.strip(), None) for key, value in pairs}
     try:
         value = ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError):
         value = text
     if isinstance(default, list | tuple):
-        items = value if isinstance(value, list | tuple) else text.strip("[]").split(",")
-        return [parse_value(name, str(item).strip(), next(iter(default), "")) for item in items]
+        return [parse_value(name, item, next(iter(default), "")) for item in _items(text, value)]
     kinds = (float, int, type(None)) if isinstance(default, float) else (type(default),)
     if default is not None and type(value) not in kinds:
         raise ValueError(f"The parameter {name} takes a value like {default!r}, not {text!r}.")
     return value
+
+
+def _items(text: str, literal: Any) -> list[str]:
+    """A list's items as typed, so that a column may be named `1.50` or `mass [kg]`."""
+    if isinstance(literal, list | tuple) and text.startswith(("[", "(", "'", '"')):
+        return [str(item) for item in literal]
+    unbracketed = re.sub(r"^\[([^][]*)\]$", r"\1", text)
+    return [item.strip() for item in unbracketed.split(",") if item.strip()]
 
 
 class Kernel(AsyncKernelManager):
