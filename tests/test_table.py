@@ -111,6 +111,13 @@ def test_a_class_that_is_often_missed_is_named_with_a_parameter_that_protects_it
     assert errors[0] <= limit[ILL] < errors[1] / 2
 
 
+def test_a_model_that_keeps_its_limit_by_seldom_deciding_says_so(done):
+    timid = done.model.with_limits(reject_cost=0.002)
+    share = timid.predict_set(done.task.test.X).all(axis=1).mean()
+    found = alerts(done.task, timid.report(*done.task.test), done.final)
+    assert share > 0.5 and f"{share:.0%} of the held-out rows get no decision." in " ".join(found)
+
+
 def test_other_limits_pass_over_those_that_cannot_be_kept(done):
     assert 0.002 not in done.frontier.index and 0.02 in done.frontier.index
     assert 0.02 not in other_limits(done.model.with_limits(max_rejected=0.1), done.task.test).index

@@ -25,6 +25,7 @@ from mixlib.workbook.table.fitting import out_of_fold_sets
 from mixlib.workbook.table.task import EXAMPLE, Task
 
 FAR_MORE = 2  # times the overall limit
+MOSTLY = 0.5  # a model that gives no decision for more of the rows keeps its limits, but is of little use
 MOST_CLASSES = 5  # that are named as often missed, the worst first
 CLASS_ERROR = "error in class "
 WORDS = {
@@ -58,6 +59,11 @@ def alerts(task: Task, held_out: pd.DataFrame, final: ConstrainedClassifier) -> 
     found = _often_missed(task, class_errors(task, held_out, final))
     for name, line in verdicts(held_out).query("verdict == 'missed'").iterrows():
         found.append(f"A limit was missed: {name} is {line['value']:.1%}, against {line['limit']:.1%}.")
+    if (rejected := held_out["value"]["rejected"]) > MOSTLY:
+        found.append(
+            f"{rejected:.0%} of the held-out rows get no decision. For more answers, loosen the limits, "
+            "raise reject_cost, or gather more rows or better columns."
+        )
     for name in task.table.repeating if not task.group else ():
         found.append(
             f"The column {name!r} looks like an identifier, and it repeats. If it names subjects, such as "
