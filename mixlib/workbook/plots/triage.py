@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
 from mixlib.jit import Array
+from mixlib.workbook.plots.limits import kept_and_loss
 from mixlib.workbook.plots.style import COLOURS, subplots
 
 
@@ -36,17 +37,8 @@ def plot_triage(sets: Mapping[str, Array], y: Array, limit: float) -> Any:
 
 def plot_studies(summary: pd.DataFrame, confidence: float) -> Any:
     """For each study and method: the share of training sets that keep all limits, and the mean loss."""
-    figure, axes = subplots(1, 2, figsize=(9.5, 3.6), sharey=True)
-    studies = summary.index.unique("study")
-    for i, method in enumerate(summary.index.unique("method")):
-        rows = summary.xs(method, level="method")
-        at = studies.get_indexer(rows.index) + 0.27 * (i - 1)
-        axes[0].barh(at, rows["all kept"] / rows["sets"], 0.25, color=COLOURS[i], label=method)
-        axes[1].barh(at, rows["loss"], 0.25, color=COLOURS[i])
-    axes[0].axvline(confidence, color="black", linestyle="--", label="promised")
-    axes[0].set_yticks(range(len(studies)), studies)
-    axes[0].set(xlabel="Training sets that keep all limits", ylim=(len(studies) - 0.5, -0.5))
-    axes[0].xaxis.set_major_formatter(PercentFormatter(1))
+    figure, axes = kept_and_loss(summary["all kept"] / summary["sets"], summary["loss"], confidence, 3.6)
+    axes[0].set_xlabel("Training sets that keep all limits")
     axes[1].set_xlabel("Mean loss")
     figure.legend(loc="outside upper center", ncols=4)
     return figure
