@@ -53,10 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     logging.getLogger("papermill").addHandler(logging.NullHandler())  # it would call a stopped kernel dead
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # a label that the terminal lacks must not stop a run
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label that the terminal lacks must not stop a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if options.command == "reproduce":
             from mixlib.workbook.running.reproduce import reproduce  # papermill is slow to import

@@ -115,9 +115,8 @@ class Toy:
         """A learning set, labelled 1, 2 and 3. `seed` is a number or a list of numbers."""
         require_memory(200 * check_count(n_per_class, "n_per_class"), f"{n_per_class:,} rows a class")
         rng = np.random.default_rng(seed)
-        return np.vstack([part.sample(n_per_class, rng) for part in self._classes]), CLASSES.repeat(
-            n_per_class
-        )
+        X = np.vstack([part.sample(n_per_class, rng) for part in self._classes])
+        return X, CLASSES.repeat(n_per_class)
 
     @cached_property
     def theory(self) -> "PaperRule":
@@ -139,11 +138,9 @@ def _risks(sets: Array, mass: Array) -> dict[str, float]:
     # Written from the paper's definitions, not from the solver's costs, so that each checks the other.
     sets = np.asarray(sets, bool)
     size, held, total = sets @ np.ones(3), (mass * sets) @ np.ones(3), mass @ np.ones(3)
-    error, indistinct, rejected = (
-        float((total - held).sum()),
-        float(held @ (size == 2)),
-        float(total @ (size == 3)),
-    )
+    error = float((total - held).sum())
+    indistinct = float(held @ (size == 2))
+    rejected = float(total @ (size == 3))
     loss = error + 0.5 * indistinct + rejected
     return {"error": error, "indistinct": indistinct, "rejected": rejected, "loss": loss}
 

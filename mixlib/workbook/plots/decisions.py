@@ -28,9 +28,7 @@ HATCH = 2.8  # points: half of the period of a legend's hatching, so that both c
 MOST_SETS = 24  # named in a legend or a confusion matrix
 GREY = (0.85, 0.85, 0.85)
 MARKERS = "o^sDvPX*<>"
-MOST_COLOURS = (
-    6  # classes that the palette tells apart: yellow and black, its last two, don't show once paled
-)
+MOST_COLOURS = 6  # classes that the palette tells apart: its last two, yellow and black, don't show paled
 DARKER = 0.8  # marks and curves, against the areas that they lie on
 CURVE_PIXELS = 90  # along each side of the grid for isodensity curves
 CURVE_LEVELS = [0.03, 0.2, 0.6]  # shares of a class's highest density
@@ -93,9 +91,8 @@ def paint(sets: Array) -> Array:
     stripes = [_stripes(members) for members in answers]
     counts = np.array([len(colours) for colours in stripes])
     palette = np.round(255 * np.concatenate(stripes)).astype(np.uint8)
-    return palette.take((counts.cumsum() - counts)[index] + band % counts[index], axis=0).reshape(
-        PIXELS, -1, 3
-    )
+    first_colour = counts.cumsum() - counts  # of each answer, in the palette
+    return palette.take(first_colour[index] + band % counts[index], axis=0).reshape(PIXELS, -1, 3)
 
 
 def set_legend(

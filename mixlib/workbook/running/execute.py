@@ -139,9 +139,8 @@ class Kernel(AsyncKernelManager):
 def _cause_of_death(status: int, stderr: str) -> str:
     if status < 0:
         return f"{signal.strsignal(-status)}.{' Did memory run out?' * (-status == signal.SIGKILL)}"
-    return (re.findall(r"(?m)^[\w.]*(?:Error|Exception)\b.*", stderr) or [f"it ended with status {status}."])[
-        -1
-    ]
+    errors = re.findall(r"(?m)^[\w.]*(?:Error|Exception)\b.*", stderr)
+    return errors[-1] if errors else f"it ended with status {status}."
 
 
 def messages(notebook: NotebookNode) -> list[str]:

@@ -24,7 +24,8 @@ DECIMALS = 4  # of a probability
 def kinds(sets: Array, classes: Array) -> pd.Series:
     """Each answer's kind: its one class, several classes or no decision."""
     names = [*(f"only {name}" for name in classes), SEVERAL, NO_DECISION]
-    codes = np.where(sets.sum(axis=1) > 1, len(classes) + sets.all(axis=1), sets.argmax(axis=1))
+    cases = [sets.all(axis=1), sets.sum(axis=1) > 1]
+    codes = np.select(cases, [names.index(NO_DECISION), names.index(SEVERAL)], sets.argmax(axis=1))
     return pd.Series(pd.Categorical.from_codes(codes, names))
 
 
@@ -46,10 +47,8 @@ def answer_rows(model: Any, rows: NewRows) -> tuple[pd.DataFrame, str]:
     classes = model.classes_.astype(str)
     sets, probabilities = np.zeros((len(X), len(classes)), bool), np.full((len(X), len(classes)), np.nan)
     if readable.any():
-        sets[readable], probabilities[readable] = (
-            model.predict_set(X[readable]),
-            model.predict_proba(X[readable]),
-        )
+        sets[readable] = model.predict_set(X[readable])
+        probabilities[readable] = model.predict_proba(X[readable])
     words = [NO_DECISION if members.all() else " or ".join(classes[members]) for members in sets]
     members = pd.DataFrame(sets, columns=[f"may be {name}" for name in classes], dtype="Int64")
     members[~readable] = None
@@ -94,9 +93,9 @@ def predict(model_path: Path, table_path: Path, out: Path | None, decimal: str, 
     model = load(model_path)
     if not (isinstance(model, ConstrainedClassifier) and getattr(model, "column_names_", None)):
         raise Faults(f"{model_path} must hold a ConstrainedClassifier that was fitted on a DataFrame.")
-    profiles = model.training_table_["columns"] if hasattr(model, "training_table_") else None
-    names = [str(name) for name in model.column_names_ or ()]
-    numeric = profiles and [name for name in names if profiles[name]["numeric"]]
+    names, numeric = [str(name) for name in model.column_names_ or ()], None
+    if hasattr(model, "training_table_"):
+        numeric = [name for name in names if model.training_table_["columns"][name]["numeric"]]
     table = Table(table_path, names, encoding)
     rows = table.new_rows(names, numeric, decimal)
     answers, summary = answer_rows(model, rows._replace(X=rows.X.set_axis(model.column_names_, axis=1)))
@@ -115,8 +114,9 @@ def write_answers(answers: pd.DataFrame, source: Path, out: Path | None = None) 
     content = text.to_csv(index=False, header=False, quoting=csv.QUOTE_ALL).encode("utf-8-sig")
     if out is None:
         run = current_run()
-        with_results = run and Path(run.out) != REFERENCE.resolve()
-        folder = Path(run.out, run.notebook) if run and with_results else source.parent
+        folder = (
+            Path(run.out, run.notebook) if run and Path(run.out) != REFERENCE.resolve() else source.parent
+        )
         folder.mkdir(parents=True, exist_ok=True)
         stem, copies = source.stem.removesuffix(".csv"), itertools.count(2)
         out = folder / f"{stem}-answers.csv"

@@ -55,7 +55,6 @@ def _is_dealt_evenly(values: pd.Series) -> bool:
     lower = counts.index.union(counts.index - 1).sort_values()[1:-1]
     a, b = (counts.reindex(lower + step, fill_value=0).to_numpy() for step in (0, 1))
     dispersion = ((a - b) ** 2).sum() / (a + b).sum()
-    freedom = (
-        counts.sum() ** 2 / (counts**2).sum() / 2
-    )  # halved, since neighbouring differences share a count
+    # Halved, since neighbouring differences share a count.
+    freedom = counts.sum() ** 2 / (counts**2).sum() / 2
     return bool(chi2.cdf(dispersion * freedom, freedom) < SIGNIFICANCE)

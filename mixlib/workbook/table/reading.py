@@ -85,7 +85,8 @@ class Table:
             raise Faults(f"{self.path.name}: it can't be read. {str(error).strip()}") from error
 
         grid = grid.fillna("").map(lambda cell: unicodedata.normalize("NFC", cell.strip())).astype(object)
-        grid = grid.set_axis(pd.RangeIndex(1, len(grid) + 1, name="line"))[grid.ne("").any(axis=1).to_numpy()]
+        grid.index = pd.RangeIndex(1, len(grid) + 1, name="line")
+        grid = grid[grid.ne("").any(axis=1)]
         start = max(grid.index[:HEADER_WITHIN], key=lambda i: _likeness(grid.loc[i], names), default=0)
         header, rows = list(grid.loc[start]) if start else [], grid.loc[start + 1 :]
         if absent := [name for name in names if name_key(name) not in map(name_key, header)]:
@@ -140,11 +141,9 @@ class Table:
 
     def find(self, name: str, parameter: str = "") -> list[str]:
         """The column of this name, or else the only one that differs just in case or spacing; or a fault."""
-        found = (
-            [name]
-            if name in self.cells
-            else [other for other in self.cells if name_key(other) == name_key(name)]
-        )
+        if name in self.cells:
+            return [name]
+        found = [other for other in self.cells if name_key(other) == name_key(name)]
         if len(found) == 1:
             return found
         named = f", which {parameter} names" if parameter else ""
@@ -203,7 +202,7 @@ class Table:
         kept = [found for name in keep for found in self.find(name, "keep")]
         cells = self.labelled(label).drop(columns=[*self.find(label), *self.left_out], errors="ignore")
         X = _as_text(cells)
-        numbers, unreadable, doubts = self._numbers(cells.loc[:, cells.apply(_holds_numbers)], decimal)
+        numbers, unreadable, ambiguous = self._numbers(cells.loc[:, cells.apply(_holds_numbers)], decimal)
         X[numbers.columns] = numbers
         for name, values in X[~cells.duplicated()].items():
             if name not in kept and (reason := self._unusable(name, values.dropna())):
@@ -212,8 +211,8 @@ class Table:
         for name in X.columns.difference(numbers.columns, sort=False):
             X[name] = self._one_spelling(X[name])
         for name in numbers.columns.intersection(X.columns):
-            if name in doubts:
-                self.fault(doubts[name])
+            if name in ambiguous:
+                self.fault(ambiguous[name])
             if len(bad := cells[name][unreadable[name]]):
                 self.fault(
                     f"{name!r} holds numbers, but {counted(len(bad), 'cell')} can't be read like the rest: "
@@ -247,15 +246,16 @@ class Table:
     def new_rows(self, names: Sequence[str], numeric: Sequence[str] | None, decimal: str = "") -> NewRows:
         """These columns, of which `numeric` hold numbers. None means: those that seem to."""
         found = [name for wanted in names for name in self.find(wanted)]
-        for name in set(names) - set(found) if len(set(found)) < len(found) else ():
-            self.fault(f"it has no column {name!r}.")
+        if len(set(found)) < len(found):  # two names that differ only in case have found one column
+            self.fault(f"it has no column {some([name for name in names if name not in found])}.")
         self.check()
         cells = self.cells[found].set_axis(names, axis=1)
         chosen = cells.apply(_holds_numbers) if numeric is None else numeric
-        X, (numbers, unreadable, doubts) = _as_text(cells), self._numbers(cells.loc[:, chosen], decimal)
-        for doubt in doubts.values():
-            self.fault(doubt)
+        numbers, unreadable, ambiguous = self._numbers(cells.loc[:, chosen], decimal)
+        for message in ambiguous.values():
+            self.fault(message)
         self.check()
+        X = _as_text(cells)
         X[numbers.columns] = numbers
         why = pd.Series("", cells.index, object)
         for name, bad in unreadable.items():
@@ -272,33 +272,33 @@ class Table:
         Without `decimal`, a column's mark is the one that reads more of it, or else that of other columns.
         """
         bare = {name: _without_unit(column[~_is_blank(column)]) for name, column in cells.items()}
-        fits = {
-            name: {m: c.str.fullmatch(NUMBER[m]) for m in self._marks(c, decimal)} for name, c in bare.items()
-        }
-        most = {name: max(fit.sum() for fit in fits[name].values()) for name in bare}
-        marks = {name: [m for m, fit in fits[name].items() if fit.sum() == most[name]] for name in bare}
-        proven = {possible[0] for possible in marks.values() if len(possible) == 1}
-        numbers, doubts = {}, {}
-        for name, column in bare.items():
-            possible = list(proven) if len(marks[name]) == 2 and len(proven) == 1 else marks[name]
-            readable = column[fits[name][possible[0]]]
-            doubtful = readable[
-                readable.str.contains("," if self.delimiter == "," and not proven else "[.,]")
-            ]
-            if len(possible) == 2 and len(doubtful) and fits[name]["."].equals(fits[name][","]):
-                doubts[name] = (
-                    f"{name!r} has numbers whose mark could be decimal or thousands: {_examples(doubtful)}. "
+        readings = {name: self._best_readings(column, decimal) for name, column in bare.items()}
+        settled = {mark for marks in readings.values() if len(marks) == 1 for mark in marks}
+        # In a file that is split at commas, a point is decimal unless some column shows otherwise.
+        unclear = "," if self.delimiter == "," and not settled else "[.,]"
+        numbers, ambiguous = {}, {}
+        for name, reading in readings.items():
+            marks = [mark for mark in reading if mark in settled] or list(reading)
+            readable = bare[name][reading[marks[0]]]
+            examples = readable[readable.str.contains(unclear)]
+            if len(marks) == 2 and reading["."].equals(reading[","]) and len(examples):
+                ambiguous[name] = (
+                    f"{name!r} has numbers whose mark could be decimal or thousands: {_examples(examples)}. "
                     "Set decimal to '.' or ','."
                 )
-            values = readable.str.translate(PLAIN[possible[0]]).astype(float)
+            values = readable.str.translate(PLAIN[marks[0]]).astype(float)
             numbers[name] = values[np.isfinite(values)]
         X = pd.DataFrame(numbers, cells.index, cells.columns, float)
-        return X, X.isna() & ~cells.apply(_is_blank).astype(bool), doubts
+        return X, X.isna() & ~cells.apply(_is_blank).astype(bool), ambiguous
 
-    def _marks(self, column: pd.Series, decimal: str) -> str:
-        """The decimal marks to try. Excel's own numbers come with a point, whatever the sheet shows."""
+    def _best_readings(self, column: pd.Series, decimal: str) -> dict[str, pd.Series]:
+        """The decimal mark that reads most of a column, or both if they tie, and which cells each reads."""
         has_only_points = column.str.contains(".", regex=False).any() and not column.str.contains(",").any()
-        return "." if self.is_excel and has_only_points else decimal or ".,"
+        # Excel's own numbers come with a point, whatever the sheet shows.
+        marks = "." if self.is_excel and has_only_points else decimal or ".,"
+        readings = {mark: column.str.fullmatch(NUMBER[mark]) for mark in marks}
+        most = max(read.sum() for read in readings.values())
+        return {mark: read for mark, read in readings.items() if read.sum() == most}
 
 
 def counted(n: int, noun: str) -> str:

@@ -69,7 +69,7 @@ def alerts(task: Task, held_out: pd.DataFrame, final: ConstrainedClassifier) -> 
             f"The column {name!r} looks like an identifier, and it repeats. If it names subjects, such as "
             f"patients, run again with -p group {shlex.quote(name)}, or the limits may not hold for new ones."
         )
-    return found + [f"{fit}: {message}" for message, fit in task.warned.items()]
+    return found + list(task.warned.values())
 
 
 def _often_missed(task: Task, errors: pd.DataFrame) -> list[str]:

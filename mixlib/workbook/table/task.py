@@ -75,7 +75,7 @@ class Task:
     settings: dict[str, Any]  # the limits, costs and confidence, as `ConstrainedClassifier` takes them
     seed: int
     new: NewRows | None
-    warned: dict[str, str]  # each warning, and the last fit that gave it
+    warned: dict[str, str]  # the latest warning of each kind, by its words up to the first colon
 
     @contextmanager
     def noting_warnings(self, fit: str) -> Iterator[None]:
@@ -83,10 +83,8 @@ class Task:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             yield
-        by_opening = {message.split(":")[0]: message for message in self.warned}
         for message in (str(warning.message) for warning in caught[::-1]):  # the fit on all folds is first
-            self.warned.pop(by_opening.get(opening := message.split(":")[0], ""), None)
-            self.warned[message], by_opening[opening] = fit, message
+            self.warned[message.split(":")[0]] = f"{fit}: {message}"
 
     def classes(self) -> pd.DataFrame:
         counts = {
@@ -123,7 +121,8 @@ def read_task(values: Mapping[str, Any]) -> Task:
     group = "" if subjects is None else str(subjects.name)
     X = table.measurements(label, [*values["ignore"], *filter(None, [group])], decimal, values["keep"])
     table.left_out.pop(group, None)
-    y, found, new = table.labels(label), [*faults.values(), *table.faults], None
+    y, new = table.labels(label), None
+    found = [*faults.values(), *table.faults]
     if group == y.name:
         found.append("The parameter group must name another column than label does.")
     settings = {name: values[name] for name in (*LIMITS, "confidence") if name not in faults}
