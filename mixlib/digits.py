@@ -141,7 +141,7 @@ class DigitClassifier(ClassifierMixin, Estimator):
         self.classifier_ = MixtureClassifier(
             {
                 label: GaussianMixture(size, "orthogonal", reg_covar=floor, n_init=1, tol=EM_TOLERANCE)
-                for label, size in zip(self.classes_.tolist(), sizes, strict=True)
+                for label, size in zip(self.classes_.tolist(), sizes.tolist(), strict=True)
             },
             Margin(recipe.sharpness, recipe.margin),
             max_iter=self.max_iter,

@@ -41,7 +41,8 @@ class HeldOut:
 
         def loss(log_temperature: float) -> float:
             own = softmax(scores / math.exp(log_temperature) + offsets, axis=1)[truth]
-            return log_temperature**2 / (2 * PRIOR_VARIANCE) - self.weights @ np.log(own + LEAST_POSTERIOR)
+            log_likelihood = float(self.weights @ np.log(own + LEAST_POSTERIOR))
+            return log_temperature**2 / (2 * PRIOR_VARIANCE) - log_likelihood
 
         found = minimize_scalar(loss, bounds=LOG_TEMPERATURES, options={"xatol": TOLERANCE})
         temperature = math.exp(found.x)
