@@ -259,6 +259,12 @@ def test_a_useless_classifier_rejects_everything_and_says_so():
     assert model.predict_set(NEW_X).all()
 
 
+def test_free_rejection_is_named_as_a_reason_for_no_decisions():
+    with pytest.warns(UserWarning, match="raise the cost of rejection"):
+        model = ConstrainedClassifier(LDA(), 0.3, reject_cost=0, random_state=0).fit(X, Y)
+    assert model.predict_set(NEW_X).all()
+
+
 def test_two_hundred_classes():
     rng = np.random.default_rng(5)
     centres, y = rng.normal(size=(200, 6)) * 2.5, np.arange(6000) % 200

@@ -88,8 +88,9 @@ def calibrate(
     if (needed <= problem.limits).all() and not rule.predict_set(test.posteriors).all():
         return rule
     warnings.warn(
-        f"These rows support no rule that keeps {problem.describe(problem.limits)} except rejecting "
-        "everything, so no row gets a decision. Loosen the limits, or use more rows or a better classifier.",
+        f"These rows support no rule that keeps {problem.describe(problem.limits)} and costs less than "
+        "rejecting everything, so no row gets a decision. Loosen the limits, raise the cost of rejection, "
+        "or use more rows or a better classifier.",
         stacklevel=5,
     )
     return None
