@@ -285,7 +285,11 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
 
     def frontier(self, X: Any, y: Any, max_errors: Iterable[float]) -> pd.DataFrame:
         """For each limit on the error: the risks and loss on these rows, and the share of single answers."""
-        values = {limit: self.with_limits(max_error=limit).report(X, y)["value"] for limit in max_errors}
+        (posteriors, far), values = self._posteriors(X), {}
+        for limit in max_errors:
+            model = self.with_limits(max_error=limit)
+            answers = answer(model.problem_, model.rule_, posteriors, far)
+            values[limit] = report(model.problem_, answers, y, np.arange(len(answers)))["value"]
         table = pd.DataFrame(values, index=["error", "indistinct", "rejected", "loss", "single"])
         return table.T.rename_axis("max_error")
 

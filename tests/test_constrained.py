@@ -147,6 +147,13 @@ def test_labels_come_back_as_given(names):
     assert model.report(NEW_X, names[NEW_Y]).loc[f"error in class {names[0]}", "value"] == missed.mean()
 
 
+def test_a_frontier_scores_its_rows_once(monkeypatch):
+    model, calls = fitted(FrozenEstimator(LDA().fit(*draw(300, 5))), 0.1), []
+    monkeypatch.setattr(LDA, "predict_proba", lambda self, X: calls.append(len(X)) or truth(X))
+    model.frontier(NEW_X, NEW_Y, [0.05, 0.1, 0.2])
+    assert calls == [len(NEW_X)]
+
+
 def test_with_limits_is_a_fit_with_those_limits_and_leaves_the_original_alone():
     model = fitted(None, 0.1, 0.2)
     before, tighter = model.predict_set(NEW_X), model.with_limits(max_error=0.02)
