@@ -88,7 +88,7 @@ def calibrate(
     if (needed <= problem.limits).all() and not rule.predict_set(test.posteriors).all():
         return rule
     warnings.warn(
-        f"These rows support no rule that keeps {problem.describe(problem.limits)} and costs less than "
+        f"These rows support no rule with {problem.describe(problem.limits)} that costs less than "
         "rejecting everything, so no row gets a decision. Loosen the limits, raise the cost of rejection, "
         "or use more rows or a better classifier.",
         stacklevel=5,

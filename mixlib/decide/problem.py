@@ -143,10 +143,11 @@ class Problem(ABC):
         return labelled
 
     def describe(self, limits: Array) -> str:
-        return ", ".join(f"{name} <= {x:g}" for name, x in zip(self.names, limits, strict=True))
+        clauses = [f"{name} <= {x:g}" for name, x in zip(self.names, limits, strict=True)]
+        return ", ".join(clauses) or "no limits"
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.n_classes} classes, {self.describe(self.limits) or 'no limits'})"
+        return f"{type(self).__name__}({self.n_classes} classes, {self.describe(self.limits)})"
 
 
 class DecisionProblem(Problem):
