@@ -11,7 +11,7 @@ from sklearn.cluster import KMeans
 from mixlib import GaussianMixture, MixtureClassifier, Parzen, simd
 from mixlib.density import candidates, em, growth, incomplete, kernels, prior
 from mixlib.density.kmeans import kmeans
-from mixlib.density.mixture import IDENTITY, Mixture
+from mixlib.density.mixture import IDENTITY, Mixture, factorise
 from mixlib.density.rows import PackedRows
 from mixlib.jit import in_pieces
 
@@ -65,6 +65,22 @@ def test_one_weighted_iteration(n, d, k, full):
     assert_allclose(run.mixture.weights, expected[0], rtol=1e-10)
     assert_allclose(run.mixture.means, expected[1], atol=1e-10)
     assert_allclose(run.mixture.covariances, expected[2] + (np.diag(blur) if full else blur), atol=1e-10)
+
+
+@shapes
+@both_kinds
+def test_a_large_table_gives_the_same_sums_before_and_after_it_is_packed(n, d, k, full, monkeypatch):
+    monkeypatch.setattr("mixlib.density.rows.LARGE", 0)
+    rng = np.random.default_rng(n)
+    rows = PackedRows(rng.normal(size=(n, d)), rng.uniform(size=n), rng.normal(size=d))
+    weights, means, covariances = naive.random_mixture(rng, k, d, full)
+    offsets, factors = factorise(weights, covariances, np.zeros(d))
+    before = [rows.sweep(offsets, means, factors) for _ in range(rows.wait)][0]
+    assert "strips" not in vars(rows)
+    after = rows.sweep(offsets, means, factors)
+    assert "strips" in vars(rows)
+    assert before[0] == pytest.approx(after[0], rel=1e-13)
+    assert_array_equal(before[1], after[1])
 
 
 @pytest.mark.parametrize(("d", "k"), [(1, 1), (2, 3), (7, 2)])

@@ -220,6 +220,21 @@ def sweep(Z: Array, weights: Array, offsets: Array, means: Array, factors: Array
 
 
 @kernel
+def sweep_unpacked(
+    X: Array, centre: Array, weights: Array, offsets: Array, means: Array, factors: Array
+) -> tuple[float, Array]:
+    """`sweep`, packing the rows X a block at a time."""
+    k, r, d = factors.shape
+    moments, log_likelihood, identity = np.zeros((k, 2 + r, d)), 0.0, np.empty((0, 0))
+    strips, work = new_strips(BLOCK, d), workspace(k, d)
+    for s in range(0, len(weights), BLOCK):
+        own = weights[s : s + BLOCK]
+        pack(X[s * LANES : (s + BLOCK) * LANES], centre, identity, strips[: len(own)])
+        log_likelihood += sweep_into(strips[: len(own)], own, offsets, means, factors, work, moments)
+    return log_likelihood, moments
+
+
+@kernel
 def evaluate(
     X: Array,
     centre: Array,

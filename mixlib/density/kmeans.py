@@ -64,11 +64,12 @@ def kmeans(
     d = points.shape[1]
     rows = PackedRows(points @ metric.T if len(metric) > 1 else points * metric, weights, np.zeros(d))
     draws, means = rng.random((n_runs, k, 2 + int(math.log(k)))), np.empty((n_runs, k, d))
+    strips = rows.strips
 
     def work(first: int, last: int) -> None:
         for i in range(first, last):
-            _seed(rows.strips, rows.weights, draws[i], means[i])
-            _lloyd(rows.strips, rows.weights, rounds, means[i])
+            _seed(strips, rows.weights, draws[i], means[i])
+            _lloyd(strips, rows.weights, rounds, means[i])
 
     run_in_pieces(work, n_runs, n_runs * (2 + rounds) * rows.cost(means[0, :, None]))
     return means @ np.linalg.inv(metric).T if len(metric) > 1 else means / metric

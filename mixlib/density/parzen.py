@@ -117,7 +117,7 @@ class Parzen(Density):
         rows, windows = PackedRows(X[test], weights[test], np.zeros(len(blur))), (X, np.log(weights), folds)
         own_folds = np.zeros_like(rows.weights)
         own_folds.ravel()[: len(test)] = folds[test]
-        cost = len(test) * len(X) * (2 * len(blur) + EXP_COST)
+        strips, cost = rows.strips, len(test) * len(X) * (2 * len(blur) + EXP_COST)
 
         def loss(log_scale: float) -> float:
             variances = (math.exp(log_scale) * spread) ** 2 + blur
@@ -125,7 +125,7 @@ class Parzen(Density):
 
             def piece(a: int, b: int) -> float:
                 return _held_out_likelihood(
-                    rows.strips[a:b], rows.weights[a:b], own_folds[a:b], *windows, variances
+                    strips[a:b], rows.weights[a:b], own_folds[a:b], *windows, variances
                 )
 
             return -float(rows.weight * peak + sum(in_pieces(piece, len(own_folds), cost)))

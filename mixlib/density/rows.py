@@ -11,6 +11,8 @@ from mixlib.density.mixture import IDENTITY, TINY, row_cost
 from mixlib.jit import WORTH_A_THREAD, Array, in_pieces, run_in_pieces
 from mixlib.simd import LANES
 
+LARGE = 2**26  # bytes
+UNPACKED_SWEEPS = 16  # measured: what they lose without a packed copy is what its fresh memory costs
 PACKING_COST = 20  # of a cell, in multiply-adds
 
 
@@ -23,7 +25,10 @@ def merge_copies(X: Array, subjects: Array, weights: Array | None = None) -> tup
 
 
 class PackedRows:
-    """Weighted rows. The complete ones, `X`, are packed for the kernels, and the others are kept apart."""
+    """Weighted rows. The complete ones, `X`, are packed for the kernels, and the others are kept apart.
+
+    The packed copy of a LARGE table waits until UNPACKED_SWEEPS sweeps have run, so a short fit makes none.
+    """
 
     def __init__(self, X: Array, weights: Array, centre: Array, transform: Array = IDENTITY) -> None:
         self.centre, self.transform, self.weight = centre, transform, float(weights.sum())
@@ -32,14 +37,20 @@ class PackedRows:
             gaps = np.isnan(X).any(axis=1)
             self.incomplete = X[gaps], weights[gaps]
             X, weights = X[~gaps], weights[~gaps]
-        self.weights = np.zeros((math.ceil(len(X) / LANES), LANES))
+        self.X, self.weights = X, np.zeros((math.ceil(len(X) / LANES), LANES))
         self.weights.ravel()[: len(X)] = weights
-        self.X, self.strips = X, kernels.new_strips.py_func(len(self.weights), X.shape[1])
+        self.wait = UNPACKED_SWEEPS if X.nbytes > LARGE and not transform.size else 0
+
+    @cached_property
+    def strips(self) -> Array:
+        X, centre, transform = self.X, self.centre, self.transform
+        strips = kernels.new_strips.py_func(len(self.weights), X.shape[1])
         run_in_pieces(
-            lambda a, b: kernels.pack(X[a * LANES : b * LANES], centre, transform, self.strips[a:b]),
-            len(self.strips),
+            lambda a, b: kernels.pack(X[a * LANES : b * LANES], centre, transform, strips[a:b]),
+            len(strips),
             len(X) * (PACKING_COST * X.shape[1] + transform.size),
         )
+        return strips
 
     def cost(self, covariances: Array) -> int:
         """Of a sweep, in multiply-adds."""
@@ -50,11 +61,16 @@ class PackedRows:
         """The weighted log-likelihood and the moments, on all threads. Pieces are added in a fixed order."""
         if tied and not self.incomplete and self.cost(factors) > WORTH_A_THREAD:
             return self._sweep_tied(offsets, means, factors[0])
-        pieces = in_pieces(
-            lambda a, b: kernels.sweep(self.strips[a:b], self.weights[a:b], offsets, means, factors),
-            len(self.strips),
-            self.cost(factors),
-        )
+        self.wait -= 1
+        strips = self.strips if self.wait < 0 else None
+
+        def piece(a: int, b: int) -> tuple[float, Array]:
+            terms = self.weights[a:b], offsets, means, factors
+            if strips is None:
+                return kernels.sweep_unpacked(self.X[a * LANES : b * LANES], self.centre, *terms)
+            return kernels.sweep(strips[a:b], *terms)
+
+        pieces = in_pieces(piece, len(self.weights), self.cost(factors))
         log_likelihood, moments = next(pieces)
         for more in pieces:
             log_likelihood += more[0]
