@@ -64,11 +64,13 @@ def best_candidate(
             continue
         Z = new_strips(len(weights), d)
         pack(points, origin, identity, Z)
-        for t in range(len(metrics)):
-            marks, start = _mark_nearer(Z, weights, points, draws[c, t], metrics[t], factors[c])
-            gain, a, mean, covariance = _partial_em(Z, weights, fixed, total, settings, typical, marks, start)
-            if gain > best[0] + TIE and _is_sound(a, covariance, n, settings):
-                best = gain, a, mean, covariance
+        marks, means = _mark_nearer(Z, weights, points, draws[c], metrics, factors[c])
+        gains, (a, means, covariances) = _partial_em(
+            Z, weights, fixed, total, settings, typical, marks, means
+        )
+        for t in range(len(a)):
+            if gains[t] > best[0] + TIE and _is_sound(a[t], covariances[t], n, settings):
+                best = gains[t], a[t], means[t], covariances[t]
     return best
 
 
@@ -80,33 +82,33 @@ def _rows_of(c: int, shares: Array, X: Array, weights: Array, log_density: Array
     for i in range(len(X)):
         if shares[i].argmax() == c:
             own_weights.flat[size], fixed.flat[size] = weights[i], log_density[i]
-            for j in range(X.shape[1]):
-                points[size, j] = X[i, j]
+            _copy(X, i, points, size)
             size += 1
     return points[:size], own_weights[: math.ceil(size / LANES)], fixed
 
 
 @kernel
 def _mark_nearer(
-    Z: Array, weights: Array, points: Array, draws: Array, metric: Array, factor: Array
+    Z: Array, weights: Array, points: Array, draws: Array, metrics: Array, factor: Array
 ) -> tuple[Array, Array]:
-    """For two rows u and v that `draws` pick: the weights of the rows nearer to u than to v, and u."""
+    """For each pair of draws: the weights of the rows nearer to one row u than to another v, and u."""
     n, d = points.shape
-    first = int(draws[0] * n)
-    u, v = points[first], points[(first + 1 + int(draws[1] * (n - 1))) % n]
-    marks, normal = new_strips(len(Z), 1), np.empty(d)  # of the plane halfway between u and v
-    for j in range(d):
-        normal[j], white = metric[j] * (u[j] - v[j]), 0.0
-        for m in range(j + 1):  # the precision is F'F, for the triangular factor F
-            white += factor[j, m] * (u[m] - v[m])
-        for m in range(j + 1):
-            normal[m] += metric[d] * factor[j, m] * white
-    for s in range(len(Z)):
-        side = repeat(0.0)
-        for j in range(d):
-            side += normal[j] * (load(Z, (s, j, 0)) - (u[j] + v[j]) / 2)
-        store(marks, (s, 0, 0), zero_where_negative(load(weights, (s, 0)), side))
-    return marks, u
+    marks, means, normal = new_strips(len(Z), len(draws)), np.empty((len(draws), d)), np.empty(d)
+    for t in range(len(draws)):
+        first = int(draws[t, 0] * n)
+        u, v = points[first], points[(first + 1 + int(draws[t, 1] * (n - 1))) % n]
+        for j in range(d):  # of the plane halfway between u and v
+            means[t, j], normal[j], white = u[j], metrics[t, j] * (u[j] - v[j]), 0.0
+            for m in range(j + 1):  # the precision is F'F, for the triangular factor F
+                white += factor[j, m] * (u[m] - v[m])
+            for m in range(j + 1):
+                normal[m] += metrics[t, d] * factor[j, m] * white
+        for s in range(len(Z)):
+            side = repeat(0.0)
+            for j in range(d):
+                side += normal[j] * (load(Z, (s, j, 0)) - (u[j] + v[j]) / 2)
+            store(marks, (s, t, 0), zero_where_negative(load(weights, (s, 0)), side))
+    return marks, means
 
 
 @kernel
@@ -118,43 +120,58 @@ def _partial_em(
     settings: Settings,
     typical: Array,
     shares: Array,
-    start: Array,
-) -> tuple[float, float, Array, Array]:
-    """The gain in L and the parameters of a candidate that starts on `shares`. `fixed` is log P_T."""
-    d, inside, gain = len(start), weights.sum(), -np.inf
-    a, mean, covariance = np.empty(1), start.copy().reshape(1, d), np.empty((1, d, d))  # a mixture of one
-    offset, factor, moments = np.empty(1), np.empty((1, d, d)), np.empty((1, 2 + d, d))
-    scratch = new_strips(BLOCK, d)
+    means: Array,
+) -> tuple[Array, Parts]:
+    """The gains in L and the parameters of the candidates that `shares` mark. `fixed` is log P_T.
+
+    They climb side by side, as the components of one E-step, since one alone is too little work.
+    """
+    k, d = means.shape
+    gains, found = np.full(k, -np.inf), (np.empty(k), np.empty((k, d)), np.empty((k, d, d)))
+    a, covariances, moments = np.empty(k), np.empty((k, d, d)), np.empty((k, 2 + d, d))
+    offsets, factors = np.empty(k), np.empty((k, d, d))
+    inside, scratch, climbing = weights.sum(), new_strips(BLOCK, d), np.arange(k)
     for step in range(STEPS):
-        moments.fill(0.0)
+        moments[:k].fill(0.0)
         for s in range(0, len(Z), BLOCK):
-            accumulate(Z[s : s + BLOCK], shares[s : s + BLOCK], mean, scratch, moments)
-        maximise(moments, total, settings.blur, a, mean, covariance)
-        shrink(covariance, a, total, settings.prior_rows, typical)
+            accumulate(Z[s : s + BLOCK], shares[s : s + BLOCK], means[:k], scratch, moments)
+        maximise(moments, total, settings.blur, a, means, covariances[:k])
+        shrink(covariances[:k], a, total, settings.prior_rows, typical)
         if step == 0:
-            a[0] = inside / total / 2
-        factorise_into(a, covariance, settings.blur, offset, factor)
-        log_joint(Z, offset, mean, factor, shares)
-        log_rest = math.log(max(1 - a[0], TINY))
-        before, gain = gain, total * log_rest + _share_out(shares, weights, fixed, log_rest)
-        if gain - before < settings.tolerance * inside:
+            a.fill(inside / total / 2)
+        factorise_into(a, covariances[:k], settings.blur, offsets, factors)
+        log_joint(Z, offsets, means[:k], factors, shares)
+        before, k = k, 0  # those that go on move to the front
+        for t in range(before):
+            log_rest = math.log(max(1 - a[t], TINY))
+            c, gain = climbing[t], total * log_rest + _share_out(shares, t, k, weights, fixed, log_rest)
+            if gain - gains[c] < settings.tolerance * inside or step == STEPS - 1:
+                found[0][c] = a[t]
+                _copy(means, t, found[1], c)
+                _copy(covariances, t, found[2], c)
+            else:
+                _copy(means, t, means, k)
+                climbing[k] = c
+                k += 1
+            gains[c] = gain
+        if not k:
             break
-    return gain, a[0], mean[0], covariance[0]
+    return gains, found
 
 
 @inner_kernel
-def _share_out(shares: Array, weights: Array, fixed: Array, log_rest: float) -> float:
-    """Partial EM's E-step: it turns log(a phi) in `shares` into weighted responsibilities.
+def _share_out(shares: Array, t: int, to: int, weights: Array, fixed: Array, log_rest: float) -> float:
+    """Partial EM's E-step: from log(a phi) in shares[:, t] to weighted responsibilities in shares[:, to].
 
     With odds = a phi / ((1 - a) P_T), a responsibility is odds / (1 + odds). Returns sum log(1 + odds).
     """
     rise = repeat(0.0)
     for s in range(len(weights)):
-        weight, log_odds = load(weights, (s, 0)), load(shares, (s, 0, 0)) - load(fixed, (s, 0)) - log_rest
+        weight, log_odds = load(weights, (s, 0)), load(shares, (s, t, 0)) - load(fixed, (s, 0)) - log_rest
         top = larger(log_odds, 0.0)
         lesser = exp(log_odds - 2 * top)  # the odds or their inverse, whichever can't overflow
         rise += weight * (top + log(1 + lesser))
-        store(shares, (s, 0, 0), weight * larger(zero_where_negative(1, log_odds), lesser) / (1 + lesser))
+        store(shares, (s, to, 0), weight * larger(zero_where_negative(1, log_odds), lesser) / (1 + lesser))
     return simd.total(rise)
 
 
@@ -167,3 +184,11 @@ def _is_sound(a: float, covariance: Array, n: int, settings: Settings) -> bool:
     for j in range(d):
         excess[0, j, j] -= settings.least_variance
     return a * n > settings.many_rows or math.isfinite(factorise(np.ones(1), excess, np.zeros(d))[0][0])
+
+
+@inner_kernel
+def _copy(source: Array, i: int, target: Array, j: int) -> None:
+    """target[j] = source[i]. That assignment would take numba seconds to compile."""
+    size = source.size // len(source)
+    for m in range(size):
+        target.flat[j * size + m] = source.flat[i * size + m]
