@@ -78,7 +78,8 @@ def test_each_way_of_saving_gives_the_same_table(read, text, options):
         (CLEAN.replace("-2.25", '"2,25"'), "'2,25' in line 3"),
         (CLEAN.replace("-2.25", "1e999"), "'1e999' in line 3"),
         (CLEAN + "7,1,2\n7,2,25,3\n", r"more cells than the header has in 1 row \(line 7\)"),
-        (CLEAN.replace("-2.25", '"2.25'), "can't be read.*inside string starting at row 2"),
+        (CLEAN.replace("-2.25", '"2.25'), "can't be read. Near line 3, a quote is never closed"),
+        pytest.param(CLEAN + '7,"1,2\n' + "7,1,2\n" * 30_000, "Near line 5, a quote", id="long open quote"),
         (CLEAN + 2 * "Rose,1,2\nrose,1,2\n", "'Rose' in line 6, 'rose' in line 7"),
         (CLEAN.replace("007", "7"), "'kind' has 1 value in 4 rows"),
         ("kind,id\na,1\na,2\nb,3\nb,5\n", "no columns to learn from. 'id' is left out"),
@@ -98,6 +99,23 @@ def test_a_number_with_two_readings_is_never_guessed(read, text):
     with pytest.raises(ValueError, match="line 2. Set decimal"):
         read(text)
     assert {read(text, decimal=mark)[0].x.iloc[0] for mark in ".,"} == {1.234, 1234}
+
+
+@pytest.mark.parametrize("row", ["{},{}.5,3", "{},{}.5"], ids=["full rows", "short rows"])
+def test_a_clean_file_of_any_length_is_read(tmp_path, row):
+    for length in range(1, 101):
+        lines = ["kind,length,mass", *(row.format("ab"[i % 2], i) for i in range(length))]
+        (tmp_path / "t.csv").write_text("\n".join(lines) + "\n")
+        cells = Table(tmp_path / "t.csv", ["kind"]).cells
+        assert cells["length"].tolist() == [f"{i}.5" for i in range(length)]
+
+
+def test_a_quoted_cell_may_span_lines_or_have_a_space_after_it(tmp_path):
+    (tmp_path / "t.csv").write_text('kind,note\n"a" ,"two\nlines"\nb,"x, y"')
+    assert Table(tmp_path / "t.csv", ["kind"]).cells.to_numpy().tolist() == [
+        ["a", "two\nlines"],
+        ["b", "x, y"],
+    ]
 
 
 def test_a_quote_that_only_another_delimiter_leaves_open(read):

@@ -1,15 +1,16 @@
 """Reading the user's own table, as people and spreadsheets save it.
 
-pandas reads the cells as text. The header is then found by the names that it must hold, which settles the
+The cells are read as text. The header is then found by the names that it must hold, which settles the
 delimiter or the sheet, and skips any title. What could be read in two ways is a *fault*. Faults are gathered,
 so that one message has them all.
 """
 
 import csv
-import io
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from mixlib.workbook.table.identifiers import MANY_VALUES, identifier_kind
 
 EXCEL = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 DELIMITERS = ",;\t|"
+END = "\x1f"  # no text holds this character
 HEADER_WITHIN = 100  # rows
 SPARE_CELLS = 10  # beyond the widest of the first rows, so that a later row that is too long can be named
 BYTES_PER_BYTE = 30  # of memory, for a file held as cells of text
@@ -115,21 +117,28 @@ class Table:
         return sheets[best]
 
     def _csv(self, names: Sequence[str], encoding: str) -> pd.DataFrame:
-        text = {
-            "encoding": encoding,
-            "header": None,
-            "dtype": str,
-            "na_filter": False,
-            "skip_blank_lines": False,
-        }
-        whole_lines = {"sep": "\x1f", "names": [0], "quoting": csv.QUOTE_NONE}  # no text holds that character
-        start = "\n".join(pd.read_csv(self.path, nrows=HEADER_WITHIN, **whole_lines, **text)[0])
-        rows = {
-            d: list(csv.reader(io.StringIO(start), delimiter=d, skipinitialspace=True)) for d in DELIMITERS
-        }
-        self.delimiter = max(rows, key=lambda d: _best_likeness(rows[d], names))
-        width = max(map(len, rows[self.delimiter]), default=0) + SPARE_CELLS
-        return pd.read_csv(self.path, sep=self.delimiter, names=range(width), skipinitialspace=True, **text)
+        # pandas only unpacks and decodes. Before version 3.1, its parser can overflow as it pads short rows.
+        text = pd.read_csv(
+            self.path,
+            encoding=encoding,
+            sep=END,
+            names=["line"],
+            dtype=str,
+            quoting=csv.QUOTE_NONE,
+            na_filter=False,
+            skip_blank_lines=False,
+        )
+        lines = list(text["line"] + "\n")
+        split = partial(csv.reader, skipinitialspace=True)
+        start = {d: list(split(lines[:HEADER_WITHIN], delimiter=d)) for d in DELIMITERS}
+        self.delimiter = max(start, key=lambda d: _best_likeness(start[d], names))
+        width = max(map(len, start[self.delimiter]), default=0) + SPARE_CELLS
+        rows: list[list[str]] = []
+        with suppress(csv.Error):  # a cell is enormous
+            rows.extend(row[:width] for row in split([*lines, END], delimiter=self.delimiter))
+        if rows[-1:] != [[END]]:
+            raise ValueError(f"Near line {len(rows)}, a quote is never closed or a cell is too long.")
+        return pd.DataFrame(rows[:-1], dtype=object)
 
     def fault(self, message: str) -> None:
         self.faults.append(f"{self.path.name}: {message}")
