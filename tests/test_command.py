@@ -15,6 +15,7 @@ import nbformat
 import pandas as pd
 import psutil
 import pytest
+from filelock import FileLock
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 import mixlib
@@ -102,7 +103,8 @@ def test_a_full_run_writes_the_results_and_refreshes_the_notebooks(reproduced):
         "chen,table-3,0,4,4,agrees,",
         "jrad,table-1,gmm/50/error,0.084,0.08,agrees,-0.8",
     ]
-    assert {path.name for path in figures.iterdir()} == {"chen", "jrad", "manifest.json", "scoreboard.csv"}
+    written = {path.name for path in figures.iterdir()} - {".lock"}
+    assert written == {"chen", "jrad", "manifest.json", "scoreboard.csv"}
     chen = json.loads((figures / "manifest.json").read_text())["notebooks"]["chen"]
     assert chen["files"] == sorted(path.name for path in (figures / "chen").iterdir())
     assert {"plot.pdf", "plot.png", "table-3.csv", "table-3.md"} < set(chen["files"])
@@ -194,18 +196,20 @@ def test_a_warning_is_passed_on(root):
     assert "UserWarning: Mind the gap" in output and "chatter" not in output
 
 
-def test_what_a_dead_run_on_another_host_left_does_not_hold_up_the_results(tmp_path, monkeypatch):
-    leave = (
-        "import filelock, os, socket; socket.gethostname = lambda: 'another-host'\n"
-        "held = filelock.SoftFileLock('.lock'), filelock.SoftFileLease('.lease', lease_duration=0.5)\n"
-        "[lock.acquire() for lock in held]; os._exit(0)"
-    )
+def test_what_a_dead_run_left_does_not_hold_up_the_results(tmp_path, monkeypatch):
+    leave = "import filelock, os; lock = filelock.FileLock('.lock'); lock.acquire(); os._exit(0)"
     subprocess.run([sys.executable, "-c", leave], cwd=tmp_path, check=True)
     (tmp_path / "staging" / "chen").mkdir(parents=True)
     (tmp_path / "staging" / "chen" / "a.csv").write_text("new")
-    monkeypatch.setattr(reproduce, "LEASE", 0.5)
+    monkeypatch.setattr(reproduce, "LOCK_WAIT", 0.5)
     reproduce._publish(tmp_path / "staging", tmp_path, {"chen": {}}, {})
     assert (tmp_path / "chen" / "a.csv").read_text() == "new"
+
+
+def test_results_are_not_moved_in_while_another_run_holds_the_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(reproduce, "LOCK_WAIT", 0.1)
+    with FileLock(tmp_path / ".lock"), pytest.raises(TimeoutError):
+        reproduce._publish(tmp_path / "staging", tmp_path, {}, {})
 
 
 def test_finished_results_are_kept_when_they_cannot_be_moved_in(root, tmp_path, monkeypatch):

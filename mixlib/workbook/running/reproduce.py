@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
-from filelock import SoftFileLease
+from filelock import FileLock
 from tqdm import tqdm
 
 from mixlib.datasets import ROOT, verify_data
@@ -21,7 +21,7 @@ from mixlib.workbook.running.run import REFERENCE, NotebookRun, notebooks, versi
 from mixlib.workbook.running.scoreboard import COLUMNS
 
 INDEX = "index"  # reads the other notebooks' results, so it runs after them
-LEASE = 10  # seconds. A living run renews its lease, so one that stays the same this long is taken over
+LOCK_WAIT = 60  # seconds, for another run to finish moving its results in
 BAR = "{percentage:3.0f}%|{bar:30}| {n}/{total} cells, {elapsed}"
 
 
@@ -134,8 +134,10 @@ def _read_manifest(out: Path) -> dict[str, Any]:
 def _publish(staging: Path, out: Path, entries: dict[str, Any], refresh: dict[Path, Path]) -> None:
     """Merge the staged results into `out`. All is copied first, so only renames touch earlier results."""
     out.mkdir(parents=True, exist_ok=True)
-    lease = SoftFileLease(out / ".lease", lease_duration=LEASE, timeout=6 * LEASE)  # against another run
-    with lease, tempfile.TemporaryDirectory(prefix=".incoming-", dir=out) as folder:
+    with (
+        FileLock(out / ".lock", timeout=LOCK_WAIT),  # the system releases it if a run dies
+        tempfile.TemporaryDirectory(prefix=".incoming-", dir=out) as folder,
+    ):
         incoming = Path(shutil.copytree(staging, folder, dirs_exist_ok=True))
         manifest = _read_manifest(out)
         stale = []
