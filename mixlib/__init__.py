@@ -8,8 +8,7 @@ from mixlib.density import AutoClass, GaussianMixture, GreedyMixture, Parzen, pr
 from mixlib.digits import DigitClassifier
 from mixlib.estimator import VERSION
 from mixlib.features import GradientFeatures
-from mixlib.released import load_pickle
-from mixlib.storage import load, save
+from mixlib.storage import load, load_pickle, save
 
 __version__ = VERSION
 

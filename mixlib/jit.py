@@ -9,18 +9,17 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.np.ufunc import parallel
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from mixlib.cache import CheckedFiles, fingerprint
+from mixlib.fingerprint import fingerprint
 
 Array = NDArray[Any]
 T = TypeVar("T")
@@ -40,11 +39,14 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
         raise ImportError("mixlib's kernels run only when compiled. Unset NUMBA_DISABLE_JIT to use mixlib.")
     options |= {"nogil": True, "error_model": "numpy"}
     function.__qualname__ += "_" + fingerprint(function, [options, sorted(FASTMATH)])  # names its cache files
-    compiled: Any = numba.njit(function, fastmath=FASTMATH, **options)
-    with suppress(RuntimeError):  # no folder is writable
-        compiled.enable_caching()
-        compiled._cache._cache_file.__class__ = CheckedFiles
-    return compiled
+    try:
+        from mixlib.cache import CheckedFiles
+
+        cached: Any = numba.njit(function, cache=True, fastmath=FASTMATH, **options)
+        cached._cache._cache_file.__class__ = CheckedFiles
+        return cached
+    except (RuntimeError, ImportError, AttributeError):  # no folder is writable, or numba's cache has changed
+        return numba.njit(function, fastmath=FASTMATH, **options)
 
 
 # A `kernel` that makes and returns no array. It skips reference counts, which slow small work.
@@ -88,9 +90,13 @@ def in_pieces(work: Callable[[int, int], T], n: int, cost: float) -> Iterator[T]
         yield work(0, n)
         return
     spans = [(n * i // pieces, n * (i + 1) // pieces) for i in range(pieces)]
-    # Asking would start numba's own threads, which fixes multiprocessing's start method. joblib sets
-    # NUMBA_NUM_THREADS in its workers.
-    threads = numba.get_num_threads() if parallel._is_initialized else numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    try:
+        numba.threading_layer()
+        threads = numba.get_num_threads()
+    except ValueError:
+        # numba's own threads haven't started. Asking for their number would start them, which fixes
+        # multiprocessing's start method. joblib sets NUMBA_NUM_THREADS in its workers.
+        threads = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
     for first in range(0, pieces, threads):
         own, *others = spans[first : first + threads]
         futures = [_pool(os.getpid()).submit(work, *span) for span in others]

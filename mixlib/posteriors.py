@@ -14,7 +14,6 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from mixlib.decide.problem import UNSEEN, check_posteriors, unrelated
@@ -37,7 +36,14 @@ class Examples(NamedTuple):
     numbered: bool  # whether the user's labels are 0, 1, 2, ...
 
     def take(self, rows: Array) -> "Examples":
-        return self._replace(X=_safe_indexing(self.X, rows), y=self.y[rows], subjects=self.subjects[rows])
+        return self._replace(X=_take_rows(self.X, rows), y=self.y[rows], subjects=self.subjects[rows])
+
+
+def _take_rows(X: Any, rows: Array) -> Any:
+    """The rows at these positions, in the kind of container that the user gave."""
+    if hasattr(X, "take") and not isinstance(X, np.ndarray):  # a table of pandas or Arrow
+        return X.take(rows)
+    return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,12 @@
 """Opening models that mixlib 0.1.0 pickled. All that mixlib knows of that version's classes is here."""
 
-import os
 from dataclasses import replace
 from pickle import BUILD
 from typing import Any
 
 import numpy as np
-from joblib.numpy_pickle import NumpyUnpickler, _validate_fileobject_and_memmap
+from joblib import compressor
+from joblib.numpy_pickle import NumpyUnpickler
 
 from mixlib.classify import MixtureClassifier
 from mixlib.classify.selection import Choices
@@ -26,32 +26,24 @@ from mixlib.prepare.warp import Warp
 
 MOVED = {kind.__name__: kind for kind in (ClassSelective, ConstrainedClassifier, Recalibration, Redundancy)}
 LABELLED = "design_rows_", "test_rows_"
+COMPRESSORS = (
+    compressor.ZlibCompressorWrapper(),
+    compressor.GzipCompressorWrapper(),
+    compressor.BZ2CompressorWrapper(),
+    compressor.LZMACompressorWrapper(),
+    compressor.XZCompressorWrapper(),
+    compressor.LZ4CompressorWrapper(),
+)
 State = dict[str, Any]
 
 
-def load_pickle(path: str | os.PathLike[str]) -> Any:
-    """Open what any version of mixlib stored with pickle or joblib, in today's form.
-
-    Like `pickle.load`, this runs whatever the file tells it to, so use it only on files that you trust.
-
-    Parameters
-    ----------
-    path : str or Path
-
-    Returns
-    -------
-    What was stored: an estimator, a rule, or anything that holds them, such as a pipeline.
-
-    Examples
-    --------
-    >>> import joblib, tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     (path,) = joblib.dump(GradientFeatures(grid_size=4), f"{folder}/model.joblib")
-    ...     load_pickle(path)
-    GradientFeatures(grid_size=4)
-    """
-    with open(path, "rb") as file, _validate_fileobject_and_memmap(file, path) as (uncompressed, _):
-        return _Unpickler(os.fspath(path), uncompressed, ensure_native_byte_order=True).load()
+def unpickle(path: str) -> Any:
+    """What `load_pickle` returns. A file's first bytes tell whether joblib compressed it, and how."""
+    with open(path, "rb") as file:
+        readers = (
+            kind.decompressor_file(file) for kind in COMPRESSORS if file.peek().startswith(kind.prefix)
+        )
+        return _Unpickler(path, next(readers, file), None).load()  # None: take the arrays as they are stored
 
 
 class _Unpickler(NumpyUnpickler):

@@ -12,7 +12,6 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
 _AVX512 = "NUMBA_CPU_NAME" not in os.environ and binding.get_host_cpu_features().get("avx512f", False)
@@ -35,7 +34,7 @@ register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kin
 def _call(builder: Any, name: str, *args: Any) -> Any:
     """Call an LLVM intrinsic that returns the type of its first argument."""
     kind = ir.FunctionType(args[0].type, [arg.type for arg in args])
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
+    function = builder.module.declare_intrinsic(f"llvm.{name}.v{LANES}f64", fnty=kind)
     return builder.call(function, args, fastmath=("reassoc", "nsz") if "reduce" in name else ())
 
 
@@ -47,6 +46,8 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    from numba.core import cgutils  # as numba's guide to extensions does, but only to compile
+
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, args[0])
     index = cgutils.unpack_tuple(builder, context.cast(builder, args[1], signature.args[1], _index(kind)))

@@ -133,6 +133,33 @@ def load(path: str | os.PathLike) -> Any:
         raise ValueError(f"{path} is damaged, or holds what mixlib won't open: {error}") from error
 
 
+def load_pickle(path: str | os.PathLike[str]) -> Any:
+    """Open what any version of mixlib stored with pickle or joblib, in today's form.
+
+    Like `pickle.load`, this runs whatever the file tells it to, so use it only on files that you trust.
+
+    Parameters
+    ----------
+    path : str or Path
+
+    Returns
+    -------
+    What was stored: an estimator, a rule, or anything that holds them, such as a pipeline.
+
+    Examples
+    --------
+    >>> import joblib
+    >>> from mixlib import GradientFeatures
+    >>> with TemporaryDirectory() as folder:
+    ...     (path,) = joblib.dump(GradientFeatures(grid_size=4), f"{folder}/model.joblib")
+    ...     load_pickle(path)
+    GradientFeatures(grid_size=4)
+    """
+    from mixlib.released import unpickle  # it builds on parts of joblib that may change
+
+    return unpickle(os.fspath(path))
+
+
 def write_whole(path: Path, content: bytes) -> None:
     """Write a file under another name and then rename it, so that a failure leaves no part of one."""
     with TemporaryDirectory(prefix=".incoming-", dir=path.parent) as folder:

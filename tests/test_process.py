@@ -14,7 +14,7 @@ from jupyter_client.manager import start_new_kernel
 from nbclient import NotebookClient
 from threadpoolctl import threadpool_info
 
-from mixlib import cache, jit, simd
+from mixlib import cache, fingerprint, jit, simd
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs a terminal or a limit on file size")
 # Importing the estimators takes most of a short process's time.
@@ -115,13 +115,26 @@ def test_what_shapes_the_code_is_in_the_key(load_kernel, monkeypatch, owner, nam
 
 
 def test_the_settings_in_the_key_are_numbas():
-    assert all(hasattr(numba.config, name) for name in cache.SETTINGS)
+    assert all(hasattr(numba.config, name) for name in fingerprint.SETTINGS)
 
 
 @posix
 def test_no_room_for_the_cache_costs_only_a_compilation(folder):
     no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2048, 2048));"
     assert python(no_room + CALL) == "6 0"  # and captured output holds no notice
+    assert not list(folder.rglob("*.nbc*"))
+
+
+@pytest.mark.parametrize(
+    "removal",
+    [
+        "import numba.core.caching as caching; del caching.IndexDataCacheFile",
+        "import numba.core.dispatcher as d; d.FunctionCache = lambda function: None",
+    ],
+    ids=["class", "attribute"],
+)
+def test_a_numba_with_another_kind_of_cache_costs_only_a_compilation(folder, removal):
+    assert python(f"{removal}; {CALL}") == "6 0"
     assert not list(folder.rglob("*.nbc*"))
 
 

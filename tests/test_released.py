@@ -3,6 +3,7 @@
 import pickle
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -17,7 +18,10 @@ STORED = sorted(path for path in FOLDER.iterdir() if path.suffix != ".expected")
 
 def stored(name):
     (path,) = (path for path in STORED if path.stem == name)
-    return mixlib.load_pickle(path), *pickle.loads(path.with_suffix(".expected").read_bytes())
+    expected = path.with_suffix(".expected").read_bytes()
+    if b"StringDtype" in path.read_bytes() + expected:
+        pytest.importorskip("pandas", "3", reason="pandas can't unpickle the text columns of a later pandas")
+    return mixlib.load_pickle(path), *pickle.loads(expected)
 
 
 @pytest.mark.parametrize("name", [path.stem for path in STORED])
@@ -54,6 +58,12 @@ def test_it_takes_missing_cells_and_can_be_fitted_again(name):
     X, y = load_iris(return_X_y=True, as_frame=True)
     assert np.isfinite(model.score(X.mask(X > 7), y))
     assert clone(model).fit(X, y).score(X, y) == pytest.approx(model.score(X, y), abs=0.5)
+
+
+@pytest.mark.parametrize("method", ["zlib", "gzip", "bz2", "lzma", "xz"])
+def test_a_file_that_joblib_compressed_is_opened(method, tmp_path):
+    joblib.dump({"rows": np.arange(50_000.0)}, tmp_path / "stored", compress=(method, 1))
+    assert_array_equal(mixlib.load_pickle(tmp_path / "stored")["rows"], np.arange(50_000.0))
 
 
 def test_new_pickles_record_the_version_and_old_ones_name_the_remedy():
