@@ -99,5 +99,5 @@ def test_pairs_and_rejection_are_outlined_and_a_pair_is_hatched_in_the_legend():
     assert pair[:, 0].max() < 0.01 and rejection[:, 0].min() > -0.01
     assert min(pair[:, 1].min(), rejection[:, 1].min()) > -0.01
     (swatch,) = [patch for patch in ax.get_legend().findobj(Patch) if patch.get_hatch()]
-    shown = np.round(255 * np.array([swatch.get_facecolor(), swatch.get_hatchcolor()])[:, :3])
+    shown = np.round(255 * np.array([swatch.get_facecolor(), swatch.get_edgecolor()])[:, :3])
     assert colours(shown) == colours(decisions.paint(np.tile([True, False, True], (decisions.PIXELS**2, 1))))

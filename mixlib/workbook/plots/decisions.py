@@ -124,7 +124,7 @@ def set_legend(
 def _swatch(colours: Array) -> list[Any]:
     """A pair is hatched as it is painted. A hatch has two colours only, so more stand side by side."""
     if len(colours) == 2:
-        return [Patch(facecolor=colours[0], hatchcolor=colours[1], hatch="///")]
+        return [Patch(facecolor=colours[0], edgecolor=colours[1], linewidth=0, hatch="///")]
     return [Patch(facecolor=colour) for colour in colours]
 
 

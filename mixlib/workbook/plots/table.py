@@ -12,7 +12,7 @@ from mixlib.workbook.plots.style import COLOURS, subplots
 LOOKS: dict[str, dict[str, Any]] = {
     "wrong": {"facecolor": COLOURS[3]},
     "no decision": {"facecolor": "0.7"},
-    "several classes": {"facecolor": COLOURS[5], "hatch": "//", "hatchcolor": "white"},
+    "several classes": {"facecolor": COLOURS[5], "hatch": "//", "edgecolor": "white", "linewidth": 0},
     "one right class": {"facecolor": COLOURS[0]},
 }
 
