@@ -5,35 +5,43 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
-  - distributed
-  - editables
-  - filelock>=4
+  - cycler>=0.12
+  - distributed>=2024.12
+  - docutils>=0.21
+  - editables>=0.5
+  - filelock>=3.13
   - hatchling>=1.27
-  - ipykernel>=7
+  - ipykernel>=6.29
+  - ipython>=8.30
   - ipywidgets>=8.1
   - jinja2>=3.1
-  - joblib>=1.6
+  - joblib>=1.4
   - jupyter-server-mathjax>=0.2.6
-  - jupyterlab>=4.4
-  - matplotlib-base>=3.11
-  - mypy
-  - myst-nb>=1.3
+  - jupyter_client>=8.6
+  - jupyter_core>=5.7
+  - jupyterlab>=4.2
+  - llvmlite>=0.44
+  - matplotlib-base>=3.9
+  - mypy>=1.14
+  - myst-nb>=1.1
+  - nbformat>=5.10
   - nbval>=0.11
-  - numba>=0.68
-  - numpy>=2.4
-  - openpyxl
-  - pandas>=3
-  - papermill>=2.7
-  - pytest>=9,<10
-  - python-calamine>=0.6
-  - ruff
-  - scikit-learn>=1.9
-  - scipy>=1.17
-  - skops>=0.13
-  - sphinx>=8.2
-  - threadpoolctl>=3.6
-  - tqdm>=4.70
+  - numba>=0.61.2
+  - numpy>=2.2
+  - openpyxl>=3.1
+  - pandas>=2.2.2
+  - papermill>=2.6
+  - pygments>=2.18
+  - pytest>=8.3,<10
+  - python-calamine>=0.2
+  - ruff>=0.8
+  - scikit-learn>=1.6
+  - scipy>=1.13
+  - skops>=0.12
+  - sphinx>=8.1
+  - threadpoolctl>=3.5
+  - tqdm>=4.66
   - pip
   - pip:
-      - furo>=2025.12
+      - furo>=2024.8.6
       - --editable .

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
+from sklearn.base import clone
 
 
 def as_full(covariances):
@@ -134,3 +135,9 @@ def outcome(problem, sets, truth, weights=None):
         cost = sets & (size > 1) & (size < n) if name == "indistinct" else ~sets
         figures.append(np.average(cost, weights=mass * (within < 0 or np.arange(n) == within)))
     return np.array(figures)
+
+
+def lower_bounds(model, X):
+    """The objective at each step of a fitted scikit-learn mixture, by stopping a new fit at that step."""
+    steps = range(1, model.n_iter_ + 1)
+    return [clone(model).set_params(max_iter=step).fit(X).lower_bound_ for step in steps]

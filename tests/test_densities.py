@@ -28,10 +28,10 @@ def test_em_follows_scikit_learn_from_the_same_start(kind):
         "covariances_",
         "precisions_",
         "precisions_cholesky_",
-        "lower_bounds_",
         "n_iter_",
     ):
         assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-8, atol=1e-10)
+    assert_allclose(ours.lower_bounds_, naive.lower_bounds(theirs, X), rtol=1e-8, atol=1e-10)
     for method in "score_samples", "bic", "aic":
         assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), rtol=1e-8)
 

@@ -110,5 +110,6 @@ def test_a_large_tied_fit_follows_scikit_learn():
     settings = {"weights_init": [0.2, 0.3, 0.5], "means_init": rows[::3000], "precisions_init": np.eye(20)}
     settings |= {"covariance_type": "tied", "max_iter": 5, "tol": 0, "reg_covar": 0}
     ours, theirs = GaussianMixture(3, **settings).fit(rows), mixture.GaussianMixture(3, **settings).fit(rows)
-    for name in "weights_", "means_", "covariances_", "lower_bounds_":
+    for name in "weights_", "means_", "covariances_":
         assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-8)
+    assert_allclose(ours.lower_bounds_, naive.lower_bounds(theirs, rows), atol=1e-8)

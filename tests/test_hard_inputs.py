@@ -207,7 +207,7 @@ def test_greedy_em_finds_clusters_that_lie_along_one_column(d):
 @each([*DENSITIES, CLASSIFIERS[0]])
 @pytest.mark.parametrize("value", [-np.inf, 1e200])
 def test_values_that_are_too_large_are_named(estimator, value):
-    table = pd.DataFrame(X, columns=["height", "weight"])
+    table = pd.DataFrame(X.copy(), columns=["height", "weight"])
     model = fit(estimator, table)
     table.loc[7, "weight"] = value
     for call in model.fit, model.score:

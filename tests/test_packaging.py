@@ -1,14 +1,17 @@
 """That the environment files agree, and that a wheel holds the whole workbook."""
 
+import ast
 import re
 import subprocess
 import sys
 import tomllib
 import zipfile
+from importlib.metadata import packages_distributions
 
 import yaml
 from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from mixlib.datasets import ROOT, verify_data
 from mixlib.workbook.running.project import linked_files
@@ -19,8 +22,8 @@ REQUIRED = PROJECT["dependencies"] + sum(PROJECT["optional-dependencies"].values
 
 def test_the_conda_environment_agrees_with_pyproject():
     *conda, pip = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
-    # conda-forge's matplotlib-base leaves out Qt.
-    conda = [line.replace("matplotlib-base", "matplotlib") for line in conda]
+    # conda-forge's matplotlib-base leaves out Qt, and it spells some names with an underscore.
+    conda = [line.replace("matplotlib-base", "matplotlib").replace("_", "-") for line in conda]
     *from_pypi, itself = pip["pip"]
     assert sorted(conda + from_pypi) == sorted([*REQUIRED, "pip", "python" + PROJECT["requires-python"]])
     assert itself == "--editable ."
@@ -32,6 +35,35 @@ def test_the_lock_file_pins_every_requirement_by_name_and_version_only():
     for requirement in map(Requirement, REQUIRED):
         pins = [line.split()[0].split("==")[1] for line in lines if line.startswith(f"{requirement.name}==")]
         assert pins and all(pin in requirement.specifier for pin in pins), requirement
+
+
+def test_every_requirement_has_a_floor():
+    assert [line for line in REQUIRED if ">=" not in line] == []
+
+
+def imported_names():
+    """The dotted name of everything that mixlib imports from other libraries."""
+    names = set()
+    for path in (ROOT / "mixlib").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                names |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                names |= {f"{node.module}.{alias.name}" for alias in node.names}
+    return {name for name in names if name.split(".")[0] != "mixlib"}
+
+
+def test_no_private_name_of_another_library_is_imported():
+    names = imported_names()
+    assert "sklearn.base.clone" in names
+    assert [name for name in names if re.search(r"(^|\.)_(?!_)", name)] == []
+
+
+def test_every_library_that_is_imported_is_required():
+    required = {Requirement(line).name for line in REQUIRED}
+    providers = packages_distributions()
+    for module in {name.split(".")[0] for name in imported_names()} - sys.stdlib_module_names:
+        assert required & set(map(canonicalize_name, providers.get(module, [module]))), module
 
 
 def test_the_citation_names_this_version():
