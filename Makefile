@@ -2,7 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: reproduce test lab site check-site lock
+.PHONY: reproduce test test-oldest test-newest test-arithmetic lab site check-site lock
+
+# Runs the tests and validates the notebooks, with the Python of the given environment.
+define run-tests
+	$(1)/bin/python -m pytest
+	$(1)/bin/python -m pytest --nbval --nbval-current-env notebooks
+endef
 
 reproduce: $(READY)
 	$(BIN)/mixlib reproduce
@@ -11,8 +17,25 @@ test: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/python -m pytest
-	$(BIN)/python -m pytest --nbval --nbval-current-env notebooks
+	$(call run-tests,.venv)
+
+# The lowest or the highest versions that pyproject.toml allows, in an environment that is built afresh.
+test-oldest: RESOLUTION := lowest-direct
+test-newest: RESOLUTION := highest
+test-oldest test-newest: test-%:
+	$(PYTHON) -m venv --clear .venv-$*
+	.venv-$*/bin/python -m pip install --quiet uv
+	.venv-$*/bin/uv pip install --quiet --python .venv-$* --resolution $(RESOLUTION) \
+		--only-binary :all: --editable ".[site,test]"
+	$(call run-tests,.venv-$*)
+
+# numba, OpenBLAS and NumPy round as on an x86-64 processor with AVX2 and no AVX-512, such as most laptops have.
+test-arithmetic: export NUMBA_CPU_NAME := haswell
+test-arithmetic: export NUMBA_CPU_FEATURES :=
+test-arithmetic: export OPENBLAS_CORETYPE := Haswell
+test-arithmetic: export NPY_DISABLE_CPU_FEATURES := X86_V4 AVX512_ICL AVX512_SPR
+test-arithmetic: $(READY)
+	$(call run-tests,.venv)
 
 lab: $(READY)
 	$(BIN)/jupyter-lab notebooks/00-index.ipynb

@@ -27,6 +27,37 @@ jobs:
       - name: The tests leave the work tree clean
         run: test -z "$(git status --porcelain)"
 
+  variants:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { target: test-oldest, python: "3.11" }
+          - { target: test-newest, python: "3.x" }
+          - { target: test-arithmetic, python: "3.11" }
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - run: make ${{ matrix.target }}
+
+  conda:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    defaults:
+      run:
+        shell: bash -el {0}  # a login shell activates the environment
+    steps:
+      - uses: actions/checkout@v5
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          environment-file: environment.yml
+      - run: python -m pytest
+      - run: python -m pytest --nbval --nbval-current-env notebooks
+
   site:
     runs-on: ubuntu-latest
     timeout-minutes: 15
