@@ -21,7 +21,7 @@ dependencies:
   - jupyter_core>=5.7
   - jupyterlab>=4.2
   - llvmlite>=0.44
-  - matplotlib-base>=3.9
+  - matplotlib-base>=3.10
   - mypy>=1.14
   - myst-nb>=1.1
   - nbformat>=5.10
