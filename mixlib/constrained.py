@@ -240,7 +240,8 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         check_is_fitted(self)
         for name in limits:
             check_choice(name, "What with_limits changes", (*LIMITS, "confidence", "problem"))
-        changed = copy(self).set_params(**limits)
+        changed = copy(self)
+        changed.__dict__.update(limits)  # set_params fails on an estimator that an older scikit-learn stored
         return changed._solve(changed._problem())
 
     def predict_set(self, X: Any) -> Array:
