@@ -2,12 +2,16 @@
 
 Left to itself, LLVM neither keeps a tile of sums in registers nor vectorises `exp`. Kernels that
 work on these vectors get both, on any processor. A number next to a vector is repeated in every lane.
+
+WIDE rows fill PARTS vectors, and `total` starts by adding a wide vector's narrow parts in turn. So a kernel
+that sums every PARTS-th vector apart, and then adds those sums in turn, rounds alike at either width.
 """
 
 import math
 import operator
 import os
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import binding, ir
@@ -16,7 +20,9 @@ from numba.extending import intrinsic, models, overload, register_jitable, regis
 
 _AVX512 = "NUMBA_CPU_NAME" not in os.environ and binding.get_host_cpu_features().get("avx512f", False)
 # Four vectors fill half of the processor's registers. The variable lets the tests run the other width.
-LANES = {"8": 8, "32": 32}.get(os.environ.get("MIXLIB_LANES", ""), 32 if _AVX512 else 8)
+NARROW, WIDE = 8, 32
+LANES = int(os.environ.get("MIXLIB_LANES", WIDE if _AVX512 else NARROW))
+PARTS = WIDE // LANES
 
 _FLOATS, _INTS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
 _intrinsic: Any = intrinsic  # its result is called without the typing context
@@ -31,11 +37,13 @@ _vector = _Vector("vector")
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
-def _call(builder: Any, name: str, *args: Any) -> Any:
-    """Call an LLVM intrinsic that returns the type of its first argument."""
-    kind = ir.FunctionType(args[0].type, [arg.type for arg in args])
-    function = builder.module.declare_intrinsic(f"llvm.{name}.v{LANES}f64", fnty=kind)
-    return builder.call(function, args, fastmath=("reassoc", "nsz") if "reduce" in name else ())
+def _total(builder: Any, vector: Any) -> Any:
+    """The sum of the lanes: of the narrow parts in turn, and then by halves."""
+    for width in NARROW, NARROW // 2, 2, 1:
+        lanes = [list(range(start, start + width)) for start in range(0, vector.type.count, width)]
+        parts = [builder.shuffle_vector(vector, vector, ir.VectorType(_LANE, width)(own)) for own in lanes]
+        vector = reduce(builder.fadd, parts)
+    return builder.extract_element(vector, _LANE(0))
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
@@ -102,7 +110,7 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _extend(getattr(operator, "i" + _name), _arithmetic(_instruction))
 
 repeat = _lanewise(lambda b, x: x)
-total = _lanewise(lambda b, x: _call(b, "vector.reduce.fadd", ir.DoubleType()(0), x), types.float64)
+total = _lanewise(_total, types.float64)
 larger = _lanewise(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 zero_where_negative = _lanewise(
     lambda b, x, y: b.select(b.fcmp_ordered("<", y, _FLOATS(None)), _FLOATS(None), x)

@@ -35,6 +35,19 @@ def test_exp_and_log_match_numpy():
     assert_allclose(out[1], np.log(positive), rtol=1e-14, atol=1e-15)
 
 
+def test_sums_over_rows_have_one_order_at_any_vector_width():
+    """Products with these shares are exact, so only the order of the sum can change its last bit."""
+    rng = np.random.default_rng(0)
+    X, shares = rng.normal(size=(256, 6)), 2.0 ** -rng.integers(9, size=(256, 1))
+    Z, packed = (PackedRows(rows, np.ones(256), 0 * rows[0]).strips for rows in (X, shares))
+    moments = np.zeros((1, 3, 6))
+    kernels.accumulate(Z, packed, np.zeros((1, 6)), Z.copy(), moments)
+    sums = sum(sum((shares * X).reshape(-1, 4, 8, 6)))  # down the strips, then across their four parts
+    while len(sums) > 1:
+        sums = sum(np.split(sums, 2))
+    assert_array_equal(moments[0, 1], sums[0])
+
+
 @shapes
 @both_kinds
 def test_log_densities_and_responsibilities(n, d, k, full):

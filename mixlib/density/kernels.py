@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from mixlib.jit import Array, inlined, inner_kernel, kernel
-from mixlib.simd import LANES, exp, larger, load, log, repeat, store, total
+from mixlib.simd import LANES, PARTS, exp, larger, load, log, repeat, store, total
 
 BLOCK = 256 // LANES  # strips
 CACHE_LINE = 8  # numbers
@@ -67,6 +67,26 @@ def multiply(matrix: Array, strip: Array, centre: Array, out: Array) -> None:
             store(out, (min(a + i, d - 1), 0), rows[i])
 
 
+@inlined
+def _plus(x: Any, y: Any) -> tuple[Any, ...]:
+    return x[0] + y[0], x[1] + y[1], x[2] + y[2], x[3] + y[3]
+
+
+@inlined
+def _tile(left: Array, a: int, b: int, right: Array, i: int, j: int, centre: Array, part: int) -> Any:
+    """Over one part of the strips, the sums of left's columns a and b times right's centred i and j."""
+    ai = aj = bi = bj = repeat(0.0)
+    centre_i, centre_j = centre[i], centre[j]
+    for s in range(part, len(right), PARTS):
+        left_a, left_b = load(left, (s, a, 0)), load(left, (s, b, 0))
+        right_i, right_j = load(right, (s, i, 0)) - centre_i, load(right, (s, j, 0)) - centre_j
+        ai += left_a * right_i
+        aj += left_a * right_j
+        bi += left_b * right_i
+        bj += left_b * right_j
+    return ai, aj, bi, bj
+
+
 @inner_kernel
 def add_products(left: Array, right: Array, centre: Array, out: Array, triangular: bool) -> None:
     """out[i, j] += the sum over rows of left[i] (right[j] - centre[j]), in tiles of 2 x 2."""
@@ -75,15 +95,9 @@ def add_products(left: Array, right: Array, centre: Array, out: Array, triangula
         b = min(a + 1, d - 1)
         for i in range(0, b + 1 if triangular else d, 2):
             j = min(i + 1, d - 1)
-            ai = aj = bi = bj = repeat(0.0)
-            centre_i, centre_j = centre[i], centre[j]
-            for s in range(len(right)):
-                left_a, left_b = load(left, (s, a, 0)), load(left, (s, b, 0))
-                right_i, right_j = load(right, (s, i, 0)) - centre_i, load(right, (s, j, 0)) - centre_j
-                ai += left_a * right_i
-                aj += left_a * right_j
-                bi += left_b * right_i
-                bj += left_b * right_j
+            ai, aj, bi, bj = _tile(left, a, b, right, i, j, centre, 0)
+            for part in range(1, PARTS):
+                ai, aj, bi, bj = _plus((ai, aj, bi, bj), _tile(left, a, b, right, i, j, centre, part))
             # Read all four before writing any: at an odd edge, some of them are one cell.
             tile = out[a, i] + total(ai), out[a, j] + total(aj), out[b, i] + total(bi), out[b, j] + total(bj)
             out[a, i], out[a, j], out[b, i], out[b, j] = tile
@@ -122,9 +136,8 @@ def log_joint(Z: Array, offsets: Array, means: Array, factors: Array, out: Array
             if factors.shape[1] > 1:
                 for a in range(0, d, TILE):
                     z = _four_rows(factors[k], a, Z[s], means[k], min(a + TILE, d))  # it is triangular
-                    for i in range(TILE):
-                        if a + i < d:
-                            distance += z[i] * z[i]
+                    for i in range(TILE):  # with a branch here, the rounding would follow the width
+                        distance += z[i] * (z[i] * (a + i < d))
             else:
                 for j in range(d):
                     white = (load(Z, (s, j, 0)) - means[k, j]) * factors[k, 0, j]
@@ -135,23 +148,49 @@ def log_joint(Z: Array, offsets: Array, means: Array, factors: Array, out: Array
 @inner_kernel
 def normalise(joint: Array, weights: Array, log_density: Array) -> float:
     """Turn `log_joint`'s output into weighted responsibilities. Returns the weighted log-likelihood."""
-    weighted_sum = repeat(0.0)
-    for s in range(len(weights)):
-        top, mass = repeat(LOWEST), repeat(0.0)
-        for k in range(joint.shape[1]):
-            top = larger(load(joint, (s, k, 0)), top)
-        for k in range(joint.shape[1]):
-            share = exp(load(joint, (s, k, 0)) - top)
-            store(joint, (s, k, 0), share)
-            mass += share
-        mass = larger(1.0, mass)  # it is less only where every distance overflowed
-        weight, value = load(weights, (s, 0)), top + log(mass)
-        store(log_density, (s, 0), value)
-        weighted_sum += weight * value
-        scale = weight / mass
-        for k in range(joint.shape[1]):
-            store(joint, (s, k, 0), load(joint, (s, k, 0)) * scale)
-    return total(weighted_sum)
+    log_likelihood = repeat(0.0)
+    for part in range(PARTS):
+        weighted_sum = repeat(0.0)
+        for s in range(part, len(weights), PARTS):
+            top, mass = repeat(LOWEST), repeat(0.0)
+            for k in range(joint.shape[1]):
+                top = larger(load(joint, (s, k, 0)), top)
+            for k in range(joint.shape[1]):
+                share = exp(load(joint, (s, k, 0)) - top)
+                store(joint, (s, k, 0), share)
+                mass += share
+            mass = larger(1.0, mass)  # it is less only where every distance overflowed
+            weight, value = load(weights, (s, 0)), top + log(mass)
+            store(log_density, (s, 0), value)
+            weighted_sum += weight * value
+            scale = weight / mass
+            for k in range(joint.shape[1]):
+                store(joint, (s, k, 0), load(joint, (s, k, 0)) * scale)
+        log_likelihood += weighted_sum
+    return total(log_likelihood)
+
+
+@inlined
+def _pair(Z: Array, shares: Array, k: int, means: Array, i: int, j: int, kept: Array, part: int) -> Any:
+    """Over one part of the strips, the first and second moments of columns i and j in component k.
+
+    If `kept` has room, it gets the weighted deviations, and the second moments are left to the caller.
+    """
+    first_i = first_j = second_i = second_j = repeat(0.0)
+    mean_i, mean_j = means[k, i], means[k, j]
+    for s in range(part, len(Z), PARTS):
+        share = load(shares, (s, k, 0))
+        centred_i, centred_j = load(Z, (s, i, 0)) - mean_i, load(Z, (s, j, 0)) - mean_j
+        weighted_i, weighted_j = share * centred_i, share * centred_j
+        first_i += weighted_i
+        first_j += weighted_j
+        if len(kept):
+            store(kept, (s, i, 0), weighted_i)
+            store(kept, (s, j, 0), weighted_j)
+        else:
+            second_i += weighted_i * centred_i
+            second_j += weighted_j * centred_j
+    return first_i, first_j, second_i, second_j
 
 
 @inner_kernel
@@ -160,33 +199,25 @@ def accumulate(Z: Array, shares: Array, means: Array, scratch: Array, moments: A
     d, full = Z.shape[1], len(moments[0, 2:]) > 1
     for k in range(len(means)):
         mass = repeat(0.0)
-        for s in range(len(Z)):
-            mass += load(shares, (s, k, 0))
+        for part in range(PARTS):
+            own = repeat(0.0)
+            for s in range(part, len(Z), PARTS):
+                own += load(shares, (s, k, 0))
+            mass += own
         moments[k, 0, 0] += total(mass)
-    width = d if full else CACHED_COLUMNS
+    width, kept = (d, scratch) if full else (CACHED_COLUMNS, scratch[:0])
     for start in range(0, d, width):
         for k in range(len(means)):
             for i in range(start, min(start + width, d), 2):
                 j = min(i + 1, d - 1)
-                first_i = first_j = second_i = second_j = repeat(0.0)
-                mean_i, mean_j = means[k, i], means[k, j]
-                for s in range(len(Z)):
-                    share = load(shares, (s, k, 0))
-                    centred_i, centred_j = load(Z, (s, i, 0)) - mean_i, load(Z, (s, j, 0)) - mean_j
-                    weighted_i, weighted_j = share * centred_i, share * centred_j
-                    first_i += weighted_i
-                    first_j += weighted_j
-                    if full:
-                        store(scratch, (s, i, 0), weighted_i)
-                        store(scratch, (s, j, 0), weighted_j)
-                    else:
-                        second_i += weighted_i * centred_i
-                        second_j += weighted_j * centred_j
-                moments[k, 1, i] += total(first_i)
-                moments[k, 1, j] += total(first_j) * (j > i)
+                sums = _pair(Z, shares, k, means, i, j, kept, 0)
+                for part in range(1, PARTS):
+                    sums = _plus(sums, _pair(Z, shares, k, means, i, j, kept, part))
+                moments[k, 1, i] += total(sums[0])
+                moments[k, 1, j] += total(sums[1]) * (j > i)
                 if not full:
-                    moments[k, 2, i] += total(second_i)
-                    moments[k, 2, j] += total(second_j) * (j > i)
+                    moments[k, 2, i] += total(sums[2])
+                    moments[k, 2, j] += total(sums[3]) * (j > i)
             if full:
                 add_products(scratch, Z, means[k], moments[k, 2:], full)
 

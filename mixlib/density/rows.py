@@ -9,7 +9,7 @@ from mixlib.checks import has_missing
 from mixlib.density import incomplete, kernels
 from mixlib.density.mixture import IDENTITY, TINY, row_cost
 from mixlib.jit import WORTH_A_THREAD, Array, in_pieces, run_in_pieces
-from mixlib.simd import LANES
+from mixlib.simd import LANES, PARTS, WIDE
 
 LARGE = 2**26  # bytes
 UNPACKED_SWEEPS = 16  # measured: what they lose without a packed copy is what its fresh memory costs
@@ -37,7 +37,7 @@ class PackedRows:
             gaps = np.isnan(X).any(axis=1)
             self.incomplete = X[gaps], weights[gaps]
             X, weights = X[~gaps], weights[~gaps]
-        self.X, self.weights = X, np.zeros((math.ceil(len(X) / LANES), LANES))
+        self.X, self.weights = X, np.zeros((math.ceil(len(X) / WIDE) * PARTS, LANES))
         self.weights.ravel()[: len(X)] = weights
         self.wait = UNPACKED_SWEEPS if X.nbytes > LARGE and not transform.size else 0
 
@@ -64,13 +64,14 @@ class PackedRows:
         self.wait -= 1
         strips = self.strips if self.wait < 0 else None
 
-        def piece(a: int, b: int) -> tuple[float, Array]:
+        def piece(first: int, last: int) -> tuple[float, Array]:
+            a, b = first * PARTS, last * PARTS  # so that a piece has the same rows at either vector width
             terms = self.weights[a:b], offsets, means, factors
             if strips is None:
                 return kernels.sweep_unpacked(self.X[a * LANES : b * LANES], self.centre, *terms)
             return kernels.sweep(strips[a:b], *terms)
 
-        pieces = in_pieces(piece, len(self.weights), self.cost(factors))
+        pieces = in_pieces(piece, len(self.weights) // PARTS, self.cost(factors))
         log_likelihood, moments = next(pieces)
         for more in pieces:
             log_likelihood += more[0]
