@@ -15,13 +15,13 @@ def test_the_defaults_are_the_searchs_start_and_no_trial_is_clearly_better():
     assert (table["over the start"] >= -2 * table["standard error"]).all()
 
 
-def test_a_trial_applies_its_changes_and_never_reads_a_test_image(monkeypatch):
+def test_a_trial_applies_its_changes():
     digits = load_digits()
-    monkeypatch.setattr(
-        digit_search, "load_mnist", lambda: (digits.images[:800], digits.target[:800], None, None)
+    quick, data = (
+        {"n_distortions": 0, "frames": (digit_search.BOX,)},
+        (digits.images[:800], digits.target[:800]),
     )
-    quick = {"n_distortions": 0, "frames": (digit_search.BOX,)}
-    (wrong, brier), (more_wrong, _) = (digit_search.trial(quick | {"columns": n}, 0) for n in (30, 2))
+    (wrong, brier), (more_wrong, _) = (digit_search.trial(quick | {"columns": n}, 0, *data) for n in (30, 2))
     assert len(wrong) == 600 and wrong.sum() < more_wrong.sum() / 2
     assert brier[wrong].min() >= 0.5  # the least that a mistake can score
 

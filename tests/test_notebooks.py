@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import faults
 import nbformat
 import pandas as pd
 import pytest
@@ -49,24 +50,26 @@ def errors_beside_limits(cell):
     for output in cell.outputs:
         text = output.get("data", {}).get("text/plain", "")
         if re.search(r"value +low +high +limit", text):
-            yield from re.findall(r"^error +([\d.]+) +\S+ +\S+ +(\S+)", text, re.MULTILINE)
+            yield from re.findall(r"^error +([\d.]+) +\S+ +\S+ +(\S+)(.*)", text, re.MULTILINE)
         if re.match(r" +error .*\nmax_error", text):
-            yield from (row[::-1] for row in re.findall(r"^([\d.]+) +(\S+)", text, re.MULTILINE))
+            rows = re.findall(r"^([\d.]+) +(\S+)(.*)", text, re.MULTILINE)
+            yield from ((error, limit, rest) for limit, error, rest in rows)
 
 
 def test_no_tolerance_would_hide_a_broken_limit():
+    """Either the row says in a word that its limit is kept, or the tolerance can't reach the limit."""
     books = {name: nbformat.read(path, 4) for name, path in notebooks().items()}
     kept = [
-        (name, float(tag.removeprefix("tolerance=")), float(limit) - float(error))
+        (name, "True" in rest or float(tag.removeprefix("tolerance=")) <= float(limit) - float(error))
         for name, book in books.items()
         for cell in book.cells
         for tag in cell.metadata.get("tags", [])
         if tag.startswith("tolerance=")
-        for error, limit in errors_beside_limits(cell)
+        for error, limit, rest in errors_beside_limits(cell)
         if float(error) <= float(limit)
     ]
-    assert {"digits-under-limits", "your-data", "better-digits"} <= {name for name, _, _ in kept}
-    assert not [(name, tolerance, gap) for name, tolerance, gap in kept if tolerance > gap]
+    assert {"digits-under-limits", "your-data", "better-digits"} <= {name for name, _ in kept}
+    assert not [name for name, is_checked in kept if not is_checked]
 
 
 def test_the_reference_results_are_those_of_a_whole_default_run():
@@ -107,3 +110,9 @@ def test_a_tolerance_passes_only_numbers_that_are_within_it(tmp_path):
     command = [sys.executable, "-m", "pytest", "-v", "--nbval", "--nbval-current-env"]
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     assert re.findall(r"Cell \d+ (PASSED|FAILED)", output) == [case[-1] for case in cases], output
+
+
+@pytest.mark.parametrize("fault", faults.FAULTS, ids=lambda fault: fault.name)
+def test_each_planted_fault_still_has_its_one_place(fault):
+    assert (ROOT / "mixlib" / fault.file).read_text("utf-8").count(fault.right) == 1
+    assert (ROOT / fault.check).exists()

@@ -191,6 +191,17 @@ def test_a_stale_table_says_so(part, stale, capsys):
     assert ("STALE" in output, "they match" in output) == (stale, not stale)
 
 
+@pytest.mark.parametrize(("loss", "stale"), [(2.0001, False), (2.01, True), (np.nan, True)])
+def test_a_table_is_stale_if_an_arm_changes_on_a_small_scale(loss, stale, capsys):
+    def small(loss):
+        return lambda: pd.DataFrame({"loss": [1.0, loss]}, ["a", "b"])
+
+    stored("study", lambda: pd.DataFrame({"error": [0.1, 0.2]}), True, small=small(2.0))
+    stored("study", None, False, small=small(loss))
+    output = capsys.readouterr().out
+    assert ("STALE" in output, "its 2 arms" in output) == (stale, not stale)
+
+
 def test_an_outdated_table_in_the_folder_gives_way_to_the_reference(staging, tmp_path):
     new = pd.DataFrame({"error": [0.1, 0.2]})
     stored("study", lambda: new, True)

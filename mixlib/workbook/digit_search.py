@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from mixlib.datasets import load_mnist
 from mixlib.digits import DigitClassifier, Recipe
 from mixlib.jit import Array
 from mixlib.workbook.chen.recipe import held_out
@@ -28,6 +27,7 @@ START: dict[str, Any] = {
     "n_distortions": 14,
     "max_iter": 2,
 }
+FEW_IMAGES = 160  # for the search on a small scale
 FIRST, QUICKEST = "The start", "No distortions, 10 epochs"
 CHANGES: dict[str, dict[str, Any]] = {
     FIRST: {},
@@ -56,25 +56,25 @@ def classifier(settings: dict[str, Any], seed: int) -> DigitClassifier:
     return model
 
 
-def trial(changes: dict[str, Any], seed: int) -> tuple[Array, Array]:
+def trial(changes: dict[str, Any], seed: int, images: Array, y: Array) -> tuple[Array, Array]:
     """For each validation image: whether `START` with these changes misses it, and its Brier score."""
-    images, y, _, _ = load_mnist()
     quarter = held_out(len(y), fold=1)
     model = classifier(START | changes, seed).fit(images[quarter], y[quarter])
-    posteriors, truth = model.predict_proba(images[~quarter]), y[~quarter]
-    brier = ((posteriors - np.eye(len(model.classes_))[truth]) ** 2).sum(axis=1)
-    return posteriors.argmax(axis=1) != truth, brier
+    posteriors, truth = model.predict_proba(images[~quarter]), y[~quarter, None] == model.classes_
+    brier = ((posteriors - truth) ** 2).sum(axis=1)
+    return posteriors.argmax(axis=1) != truth.argmax(axis=1), brier
 
 
 def _totals(wrong: Array, brier: Array) -> dict[str, float]:
     return {"mistakes": int(wrong.sum()), "Brier score": brier.sum()}
 
 
-def search() -> pd.DataFrame:
+def search(images: Array, y: Array) -> pd.DataFrame:
     """A row for each of `CHANGES` with seed 0, and one for the start with seed 1, to show what luck does."""
     trials = {name: (changes, 0) for name, changes in CHANGES.items()}
     trials["The start, another seed"] = CHANGES[FIRST], 1
-    results = dict(zip(trials, Parallel()(delayed(trial)(*each) for each in trials.values()), strict=True))
+    outcomes = Parallel()(delayed(trial)(*each, images, y) for each in trials.values())
+    results = dict(zip(trials, outcomes, strict=True))
     rows = {}
     for name, (wrong, brier) in results.items():
         gaps = brier - results[FIRST][1]
@@ -83,6 +83,15 @@ def search() -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, "index").rename_axis("trial")
 
 
-def quickest() -> pd.DataFrame:
+def quickest(images: Array, y: Array) -> pd.DataFrame:
     """The cells of `search` that take the least time to compute again."""
-    return pd.DataFrame([_totals(*trial(CHANGES[QUICKEST], 0))], [QUICKEST])
+    return pd.DataFrame([_totals(*trial(CHANGES[QUICKEST], 0, images, y))], [QUICKEST])
+
+
+def small_search(images: Array, y: Array) -> pd.DataFrame:
+    """For each of `CHANGES`, a model of a few fours and nines: its last loss, and their mean log-density."""
+    few, rows = np.flatnonzero(np.isin(y, [4, 9]))[:FEW_IMAGES], {}
+    for name, changes in CHANGES.items():
+        model = classifier(START | changes, 0).fit(images[few], y[few])
+        rows[name] = model.classifier_.history_["loss"].iloc[-1], model.class_log_density(images[few]).mean()
+    return pd.DataFrame.from_dict(rows, "index", columns=["loss", "log-density"])

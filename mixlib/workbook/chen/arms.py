@@ -46,28 +46,31 @@ ARMS = {
 LONG_ARM = {f"Plain descent for {LONG} epochs": Arm(trainings=_changed(PLAIN, epochs=LONG))}
 
 
-def run(arms: Mapping[str, Arm], seeds: Iterable[int], out_of_fold: bool) -> pd.DataFrame:
-    """A row for each arm, method and seed: the components, the error in percent, and the images missed.
+def run(
+    arms: Mapping[str, Arm], seeds: Iterable[int], out_of_fold: bool, n_train: int = recipe.N_TRAIN
+) -> pd.DataFrame:
+    """A row for each arm, method and seed: the components, the errors in percent, and the images missed.
 
     The test images are scored, unless `out_of_fold`. Then seed s holds out quarter s of the training images,
     and AutoClass too sees only the rest.
     """
     rows = {}
     for seed in seeds:
-        outcome = _outcomes(seed, out_of_fold)
+        outcome = _outcomes(seed, out_of_fold, n_train)
         for name, (sizes, trainings, normalization) in arms.items():
             for method in "EM", *trainings:
                 rows[name, method, seed] = outcome(normalization, tuple(sizes), method, trainings.get(method))
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["arm", "method", "seed"])
 
 
-def _outcomes(seed: int, out_of_fold: bool) -> Callable[..., dict[str, Any]]:
+def _outcomes(seed: int, out_of_fold: bool, n_train: int) -> Callable[..., dict[str, Any]]:
     """A function that gives one row of `run`'s table. What two arms share is fitted once."""
-    images = np.flatnonzero(recipe.held_out(recipe.N_TRAIN, seed)) if out_of_fold else np.arange(N_TEST)
+    images = np.flatnonzero(recipe.held_out(n_train, seed)) if out_of_fold else np.arange(N_TEST)
 
     @cache
     def split(normalization: str) -> recipe.Split:
-        return _features(normalization).fold(seed) if out_of_fold else _features(normalization)
+        data = _features(normalization, n_train)
+        return data.fold(seed) if out_of_fold else data
 
     @cache
     def start(normalization: str, sizes: Sequence[int]) -> Model:
@@ -85,6 +88,7 @@ def _outcomes(seed: int, out_of_fold: bool) -> Callable[..., dict[str, Any]]:
         wrong = recipe.mistakes(model, *scored)
         return {
             "components": sum(density.n_components_ for density in model.densities),
+            "training error": recipe.error(model, X, y),
             "error": 100 * wrong.mean(),
             "missed": " ".join(map(str, images[wrong])),
         }
@@ -98,9 +102,18 @@ def part_of_run(out_of_fold: bool) -> pd.DataFrame:
     return run({PUBLISHED: arm}, [0], out_of_fold)[["error"]]
 
 
+def small_run(arms: Mapping[str, Arm], out_of_fold: bool) -> pd.DataFrame:
+    """The errors in every arm, from a few training images and a third of its epochs."""
+    short = {
+        name: arm._replace(trainings={method: how.shortened() for method, how in arm.trainings.items()})
+        for name, arm in arms.items()
+    }
+    return run(short, [0], out_of_fold, recipe.FEW_IMAGES)[["training error", "error"]]
+
+
 @cache
-def _features(normalization: str) -> recipe.Split:
-    return recipe.features(normalization=normalization)
+def _features(normalization: str, n_train: int) -> recipe.Split:
+    return recipe.features(n_train=n_train, normalization=normalization)
 
 
 def wrong_images(runs: pd.DataFrame, out_of_fold: bool) -> dict[tuple[str, str], Array]:

@@ -25,9 +25,11 @@ TRAINERS = {"Adam": Trainer, "plain": PlainDescent}
 PUBLISHED_SIZES = 4, 8, 5, 4, 5, 6, 6, 9, 4, 8  # Table 3
 PUBLISHED_T = 0.02
 N_TRAIN, N_FEATURES = 60_000, 120
+FEW_IMAGES = 2000  # for a study on a small scale: an epoch then has four steps
 FOLDS = 4
 TOLERANCE = 0.001  # of EM, in mean log-likelihood; it is AutoClass's too
 EPOCHS, BATCH = 10, 500  # one budget for every method
+SPREAD = 0.3  # points: the tolerance on a trained error, by the method in docs/workbook.md
 DEVIATION = 20  # of log p within a digit, roughly; MixtureClassifier takes t in units of one over this
 
 
@@ -39,6 +41,10 @@ class Training(NamedTuple):
     scale: float = 1.0  # of every lambda at the start, over the value that `bayes_model` gives it
     optimiser: str = "Adam"
     epochs: int = EPOCHS
+
+    def shortened(self) -> "Training":
+        """For a study on a small scale, whose few steps hardly magnify rounding."""
+        return self._replace(epochs=self.epochs // 3)
 
 
 # The best rows of figures/stored/chen-settings.json, which `tuning.search_settings` makes.

@@ -83,9 +83,10 @@ def vary(X: Array, y: Array) -> pd.DataFrame:
 
 
 def part_of_vary(X: Array, y: Array) -> pd.DataFrame:
-    """A few rows of `vary`'s table."""
-    tries = try_sizes(X[y == 0], [0, 0], largest=5)
-    return pd.concat({(ERROR_PER_SPREAD, 0, 0): tries[["size", "score"]]}, names=LEVELS)
+    """The first rows of `vary`'s table under each error of measurement."""
+    errors = ERROR_PER_SPREAD, *OTHER_ERRORS
+    tables = {(error, 0, 0): try_sizes(X[y == 0], [0, 0], largest=4, error=error) for error in errors}
+    return pd.concat(tables, names=LEVELS)[["size", "score", "agreement"]]
 
 
 def standing(tries: pd.DataFrame, sizes: Sequence[int]) -> pd.DataFrame:

@@ -104,6 +104,25 @@ def part_of_settings(data: Split) -> pd.DataFrame:
     return trials.table()[["quarter 1"]]
 
 
+def small_settings() -> pd.DataFrame:
+    """The errors at each search's best setting, from a few training images."""
+    trials = Trials(recipe.features(n_train=recipe.FEW_IMAGES), PUBLISHED_SIZES, "orthogonal", folds=2)
+    trials.em(recipe.FLOOR)
+    trials.common(recipe.FLOOR, recipe.COMMON_SIZE)
+    for method, how in *recipe.TUNED.items(), *recipe.PLAIN.items():
+        trials.trained(method, how.optimiser, recipe.FLOOR, how.rate, how.t, how.scale)
+    return trials.table().filter(like="quarter")
+
+
+def small_full() -> pd.DataFrame:
+    """The errors where the two searches of `search_full` set out, from a few training images."""
+    trials = Trials(recipe.features(n_train=recipe.FEW_IMAGES), [2] * len(DIGITS), "full", folds=2)
+    how = recipe.TUNED["MMP"]
+    trials.em(FIRST_FULL_FLOOR)
+    trials.trained("MMP", "Adam", FIRST_FULL_FLOOR, how.rate, how.t, how.scale)
+    return trials.table().filter(like="quarter")
+
+
 def search_full(data: Split, size: int) -> pd.DataFrame:
     """The floor and MMP's rate for full covariances, on one quarter. The first row has no floor."""
     trials, how = Trials(data, [size] * len(DIGITS), "full", folds=1), recipe.TUNED["MMP"]

@@ -22,7 +22,9 @@ from matplotlib.figure import Figure
 from mixlib.workbook.running.run import STORED, current_run, notebooks, sources, versions, write
 
 Decimals = int | Mapping[Any, int]
+Study = Callable[[], pd.DataFrame]
 ROUNDING = 1e-9  # what the order of a sum may change
+SHORT_TRAINING = 1e-3  # of a number: far more than a small study's few steps make of that rounding
 
 
 def save_table(
@@ -90,12 +92,13 @@ def save_figure(figure: Figure, name: str, caption: str = "") -> None:
 
 def stored(
     name: str,
-    compute: Callable[[], pd.DataFrame],
+    compute: Study,
     full: bool,
     decimals: Decimals = 3,
     *,
-    part: Callable[[], pd.DataFrame] | None = None,
+    part: Study | None = None,
     tolerance: float = ROUNDING,
+    small: Study | None = None,
 ) -> pd.DataFrame:
     """A costly table: computed and kept with its provenance if `full`, else read, labelled and checked.
 
@@ -113,20 +116,23 @@ def stored(
         that they match is read. If there is none, the output says that the table is stale, which fails nbval.
     tolerance : float
         How far a recomputed number may be from the stored one.
+    small : callable, optional
+        Runs every arm of the study on so few rows that it is quick, and hardly magnifies rounding. Its
+        numbers are stored with the table, which is stale too if they no longer come out the same.
 
     Returns
     -------
     DataFrame
         Unrounded, and the same whether it was computed or read.
     """
-    frame = _compute(name, compute) if full else _read(name, part, tolerance)
+    frame = _compute(name, compute, small) if full else _read(name, part, tolerance, small)
     save_table(frame, name, decimals)
     return frame
 
 
-def _compute(name: str, compute: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+def _compute(name: str, compute: Study, small: Study | None) -> pd.DataFrame:
     start, run = time.perf_counter(), current_run()
-    table = compute().to_dict(orient="tight")
+    tables = {"table": compute(), "small": small() if small else pd.DataFrame()}
     provenance = {
         "date": str(date.today()),
         "notebook": run and run.notebook,
@@ -135,35 +141,46 @@ def _compute(name: str, compute: Callable[[], pd.DataFrame]) -> pd.DataFrame:
         "machine": f"{platform.machine()}, {os.cpu_count()} cores",
         "versions": versions(),
     }
-    text = json.dumps({"provenance": provenance, "table": table}, default=lambda value: value.tolist())
+    file = {"provenance": provenance} | {key: table.to_dict("tight") for key, table in tables.items()}
+    text = json.dumps(file, default=lambda value: value.tolist())
     write(f"{name}.json", f"{text}\n".encode(), STORED)
-    return pd.DataFrame.from_dict(json.loads(text)["table"], orient="tight")
+    return _table(json.loads(text), "table")
 
 
-def _read(name: str, part: Callable[[], pd.DataFrame] | None, tolerance: float) -> pd.DataFrame:
+def _read(name: str, part: Study | None, tolerance: float, small: Study | None) -> pd.DataFrame:
     paths = [path for folder in sources() if (path := folder / STORED / f"{name}.json").exists()]
     if not paths:
         raise FileNotFoundError(f"No table {name!r} is stored. Set the parameter full to True to compute it.")
-    recomputed = None if part is None else pd.DataFrame(part())
+    cells, arms = (None if study is None else pd.DataFrame(study()) for study in (part, small))
     for path in paths:  # if all are stale this ends on the reference, which has the layout of today's code
         file = json.loads(path.read_bytes())
-        frame = pd.DataFrame.from_dict(file["table"], orient="tight")
-        mismatch = "" if recomputed is None else _mismatch(frame, recomputed, tolerance)
+        frame = _table(file, "table")
+        mismatch = _mismatch(frame, cells, atol=tolerance)
+        mismatch = mismatch or _mismatch(_table(file, "small"), arms, SHORT_TRAINING, ROUNDING)
         if not mismatch:
             break
     print(
         "Stored table, not computed in this run: it was made on {date} ({machine}). "
-        "Set full = True to recompute it.".format(**file["provenance"])
+        "To recompute it, set full = True in the notebook {notebook}.".format(**file["provenance"])
     )
     if mismatch:
         print(f"It is STALE: it was made by other code or with other parameters. {mismatch}")
-    elif recomputed is not None:
-        print(f"This run recomputed {recomputed.size} of its {frame.size} cells, and they match.")
+        return frame
+    if cells is not None:
+        print(f"This run recomputed {cells.size} of its {frame.size} cells, and they match.")
+    if arms is not None:
+        print(f"This run repeated its {len(arms)} arms on a small scale, and they match.")
     return frame
 
 
-def _mismatch(table: pd.DataFrame, part: pd.DataFrame, tolerance: float) -> str:
+def _table(file: dict[str, Any], key: str) -> pd.DataFrame:
+    return pd.DataFrame.from_dict(file[key], orient="tight") if key in file else pd.DataFrame()
+
+
+def _mismatch(table: pd.DataFrame, part: pd.DataFrame | None, rtol: float = 0, atol: float = 0) -> str:
     """A sentence on the first cell of `part` that differs in `table`, or "" if none does."""
+    if part is None:
+        return ""
     if part.empty:
         raise ValueError("The recomputed part of a stored table is empty, so it checks nothing.")
     for row, column in product(part.index, part.columns):
@@ -171,7 +188,7 @@ def _mismatch(table: pd.DataFrame, part: pd.DataFrame, tolerance: float) -> str:
             return f"It has no {column} for {row}."
         old, new = table.at[row, column], part.at[row, column]
         numbers = isinstance(old, Real) and isinstance(new, Real)
-        if not (np.isclose(old, new, rtol=0, atol=tolerance, equal_nan=True) if numbers else old == new):
+        if not (np.isclose(old, new, rtol, atol, equal_nan=True) if numbers else old == new):
             return f"Its {column} for {row} is {old!s:.40}, but this run gives {new!s:.40}."
     return ""
 

@@ -35,6 +35,7 @@ def compare(
     intervals: Mapping[Any, Interval] | None = None,
     spreads: Mapping[Any, float] | None = None,
     *,
+    this_run: Mapping[Any, str] | None = None,
     as_published: bool = True,
     caption: str = "",
 ) -> pd.DataFrame:
@@ -50,6 +51,8 @@ def compare(
         Our 95% interval for a relative reduction, or the range of a size over seeds.
     spreads : mapping from cell to float, optional
         Our standard deviation over learning sets or seeds.
+    this_run : mapping from cell to text, optional
+        One run's figures, to show unjudged where `values` are the means of several.
     as_published : bool, default True
         Whether the run had the paper's settings. If not, only our numbers are shown, and none is judged.
     caption : str, optional
@@ -82,6 +85,8 @@ def compare(
                 z = "" if math.isnan(distance) else f"{distance:+z.1f}"
                 shown["verdict"] = word + (z and f" ({z} SE)")
                 scores.append([paper, item, entry.cell, entry.published, f"{round(ours[0], 4):zg}", word, z])
+        if this_run:
+            shown["this run"] = this_run.get(entry.cell, "")
         for source in shown if as_published else ["ours"]:
             table.setdefault((entry.row, source), {})[entry.column] = shown[source]
 
@@ -96,13 +101,13 @@ def _by_cell(given: Mapping[Any, Any] | None) -> dict[str, Any]:
 
 
 def _as_printed(entry: Any, value: float, interval: Interval | None, spread: float | None) -> str:
-    """To as many decimals as the paper gives."""
-    places = len(entry.published.partition(".")[2])
+    """To as many decimals as the paper gives, but none beside an interval, which is several units wide."""
+    places = 0 if interval else len(entry.published.partition(".")[2])
     text = f"{value:z.{places}f}"
     if spread is not None:
         text += f" ± {spread:.{max(places, 1)}f}"
     if interval is not None:
-        text += " [{1:z.{0}f}, {2:z.{0}f}]".format(min(places, 1), *interval)
+        text += " [{:z.0f}, {:z.0f}]".format(*interval)
     return text
 
 
