@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: reproduce test test-oldest test-newest test-arithmetic lab site check-site lock
+.PHONY: reproduce test test-oldest test-newest test-arithmetic faults lab site check-site lock
 
 # Runs the tests and validates the notebooks, with the Python of the given environment.
 define run-tests
@@ -36,6 +36,9 @@ test-arithmetic: export OPENBLAS_CORETYPE := Haswell
 test-arithmetic: export NPY_DISABLE_CPU_FEATURES := X86_V4 AVX512_ICL AVX512_SPR
 test-arithmetic: $(READY)
 	$(call run-tests,.venv)
+
+faults: $(READY)
+	$(BIN)/python tests/faults.py
 
 lab: $(READY)
 	$(BIN)/jupyter-lab notebooks/00-index.ipynb

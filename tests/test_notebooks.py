@@ -77,7 +77,8 @@ def test_the_reference_results_are_those_of_a_whole_default_run():
     assert list(manifest) == list(notebooks())
     for name, path in notebooks().items():
         assert json.dumps(manifest[name]["parameters"]) == json.dumps(defaults(nbformat.read(path, 4)))
-        assert all((REFERENCE / name / file).exists() for file in manifest[name]["files"])
+        kept = set(manifest[name]["files"]) - {"model.mixlib"}  # its last bits follow the processor
+        assert all((REFERENCE / name / file).exists() for file in kept)
     columns = ["paper", "item", "cell", "published"]
     ours, theirs = (
         pd.read_csv(p)[columns] for p in (REFERENCE / "scoreboard.csv", ROOT / "data/published.csv")
