@@ -14,7 +14,7 @@ from timing import Suite, agree, clock
 
 from mixlib import AutoClass, principal_axes
 from mixlib.density.evidence import AutoClassModel
-from mixlib.density.rows import PackedRows
+from mixlib.density.fast.rows import PackedRows
 
 SEEDS = range(100, 115)
 

@@ -5,10 +5,10 @@ from mixlib.constrained import ConstrainedClassifier, set_scorer
 from mixlib.datasets import load_mnist
 from mixlib.decide import Constraint, DecisionProblem, InfeasibleError, class_selective, solve
 from mixlib.density import AutoClass, GaussianMixture, GreedyMixture, Parzen, principal_axes
-from mixlib.digits import DigitClassifier
-from mixlib.estimator import VERSION
-from mixlib.features import GradientFeatures
-from mixlib.storage import load, load_pickle, save
+from mixlib.images.classifier import DigitClassifier
+from mixlib.images.features import GradientFeatures
+from mixlib.storage.estimator import VERSION
+from mixlib.storage.format import load, load_pickle, save
 
 __version__ = VERSION
 

@@ -82,7 +82,7 @@ FAULTS = [
     ),
     Fault(
         "DigitClassifier distorts nothing",
-        "digits.py",
+        "images/classifier.py",
         "recipe.distortion if i else 0",
         "0",
         "notebooks/06-better-digits.ipynb",
@@ -96,7 +96,7 @@ FAULTS = [
     ),
     Fault(
         "The two estimators are swapped",
-        "workbook/toys.py",
+        "workbook/toys/__init__.py",
         "DENSITIES[estimator], X",
         'DENSITIES["parzen" if estimator == "gmm" else "gmm"], X',
         "notebooks/02-jrad.ipynb",

@@ -8,7 +8,7 @@ import pytest
 
 from mixlib import AutoClass
 from mixlib.density.evidence import AutoClassModel
-from mixlib.density.rows import PackedRows
+from mixlib.density.fast.rows import PackedRows
 
 CASES = [json.loads(line) for line in Path(__file__).with_name("autoclass_c.jsonl").read_text().splitlines()]
 # In nats, of scores near -5,000. AutoClass C works in float32, and its lesser tries stop while still moving.

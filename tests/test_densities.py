@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from mixlib import AutoClass, GaussianMixture, GreedyMixture, Parzen, principal_axes
 from mixlib.density import autoclass, em, parzen
-from mixlib.density.rows import PackedRows
+from mixlib.density.fast.rows import PackedRows
 
 KINDS = ["full", "tied", "diag", "spherical", "orthogonal"]
 X, LABELS = naive.clusters()

@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from mixlib.datasets import load_mnist
-from mixlib.features import FAINT, MARGIN, WARP, GradientFeatures
+from mixlib.images.features import FAINT, MARGIN, WARP, GradientFeatures
 
 RECIPES = [("box", 35, 8, 5), ("moment", 30, 12, 6), ("moment", 9, 3, 2)]
 both_frames = pytest.mark.parametrize("normalization", ["box", "moment"])

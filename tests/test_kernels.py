@@ -9,10 +9,11 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
 from mixlib import GaussianMixture, MixtureClassifier, Parzen, simd
-from mixlib.density import candidates, em, growth, incomplete, kernels, prior
-from mixlib.density.kmeans import kmeans
+from mixlib.density import candidates, em, growth, prior
+from mixlib.density.fast import incomplete, kernels
+from mixlib.density.fast.kmeans import kmeans
+from mixlib.density.fast.rows import PackedRows
 from mixlib.density.mixture import IDENTITY, Mixture, factorise
-from mixlib.density.rows import PackedRows
 from mixlib.jit import in_pieces
 
 SHAPES = [(5, 1, 1), (33, 2, 3), (300, 3, 70), (1001, 7, 2), (20_000, 18, 5)]  # rows, columns, components

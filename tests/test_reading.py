@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mixlib.workbook.answers import answer_rows, write_answers
-from mixlib.workbook.reading import NewRows, Table
 from mixlib.workbook.running import run
 from mixlib.workbook.running.parameters import Faults
+from mixlib.workbook.table.answers import answer_rows, write_answers
+from mixlib.workbook.table.reading import NewRows, Table
 
 CLEAN = "kind,length,mass\n007,1.5,1200\n7,-2.25,3\n007,3,4.125\n7,0.5,1e-3\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")

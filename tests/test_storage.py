@@ -37,7 +37,7 @@ from mixlib import (
     Parzen,
     storage,
 )
-from mixlib.estimator import Estimator
+from mixlib.storage.estimator import Estimator
 
 SAVED = Path(__file__).with_name("saved")
 METHODS = "predict_set", "predict_proba", "predict", "score_samples", "transform"

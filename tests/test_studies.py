@@ -28,8 +28,8 @@ from mixlib import (
     set_scorer,
     solve,
 )
+from mixlib.constrained.posteriors import number_copies
 from mixlib.decide.bounds import count_and_trials, p_value
-from mixlib.posteriors import number_copies
 from mixlib.workbook.triage import clinic, long_tail, screening
 
 each_calibration = pytest.mark.parametrize("kind", ["cv", "holdout"])

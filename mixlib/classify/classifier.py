@@ -34,12 +34,12 @@ from mixlib.classify.model import Model, bayes_model, log_densities, pseudo_prob
 from mixlib.classify.selection import Choices, ClassMixtures, Search
 from mixlib.classify.train import Trainer
 from mixlib.density.base import Density
-from mixlib.estimator import Estimator
 from mixlib.folds import distinct_rows, number_groups
 from mixlib.jit import Array, Progress, by_rows, one_blas_thread
 from mixlib.prepare.columns import CAREFUL_SAMPLE, Columns, measure
 from mixlib.prepare.table import Encoding
 from mixlib.prepare.warp import Warp
+from mixlib.storage.estimator import Estimator
 
 DEFAULT_CRITERION = Margin(margin=2.0)  # chosen on the development half of benchmarks/tables.py
 EPOCHS = 10  # for given densities

@@ -12,8 +12,8 @@ from mixlib.classify import kernels
 from mixlib.classify.criteria import Criterion
 from mixlib.classify.model import Model
 from mixlib.classify.parameters import Parameters
-from mixlib.density import incomplete
-from mixlib.density.kernels import new_strips, pack
+from mixlib.density.fast import incomplete
+from mixlib.density.fast.kernels import new_strips, pack
 from mixlib.density.mixture import IDENTITY
 from mixlib.jit import Array, run_in_pieces
 from mixlib.simd import LANES

@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from mixlib.density.kernels import BLOCK, accumulate, add_products, log_joint, multiply, new_strips, normalise
+from mixlib.density.fast.kernels import (
+    BLOCK,
+    accumulate,
+    add_products,
+    log_joint,
+    multiply,
+    new_strips,
+    normalise,
+)
 from mixlib.jit import Array, kernel
 from mixlib.simd import LANES, load, repeat, store
 

@@ -21,10 +21,10 @@ import numpy as np
 from mixlib.classify.model import log_densities
 from mixlib.classify.validation import Assessment, HeldOut, Splits
 from mixlib.density import GaussianMixture, em
-from mixlib.density.kmeans import kmeans
+from mixlib.density.fast.kmeans import kmeans
+from mixlib.density.fast.rows import PackedRows
 from mixlib.density.mixture import Mixture
 from mixlib.density.prior import shrink
-from mixlib.density.rows import PackedRows
 from mixlib.folds import simplest_within_one_error
 from mixlib.jit import Array, Progress
 from mixlib.prepare.columns import Columns

@@ -19,8 +19,8 @@ from mixlib.checks import DOUBLE, check_amount, check_count, check_per_column, r
 from mixlib.density import em
 from mixlib.density.clusters import MixtureDensity
 from mixlib.density.evidence import AutoClassModel
+from mixlib.density.fast.rows import PackedRows, merge_copies
 from mixlib.density.mixture import IDENTITY, Mixture
-from mixlib.density.rows import PackedRows, merge_copies
 from mixlib.folds import copies_as_subjects
 from mixlib.jit import Array, Progress
 

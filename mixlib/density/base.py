@@ -8,9 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from mixlib.checks import all_or_nothing, check_count, check_rows, has_missing
 from mixlib.density.mixture import Mixture
-from mixlib.estimator import Estimator
 from mixlib.jit import Array, one_blas_thread
 from mixlib.prepare.columns import Columns, prepare
+from mixlib.storage.estimator import Estimator
 
 
 class Density(DensityMixin, Estimator):

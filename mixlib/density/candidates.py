@@ -16,7 +16,7 @@ import numpy as np
 
 from mixlib import simd
 from mixlib.density.em import maximise
-from mixlib.density.kernels import BLOCK, accumulate, evaluate, log_joint, new_strips, pack
+from mixlib.density.fast.kernels import BLOCK, accumulate, evaluate, log_joint, new_strips, pack
 from mixlib.density.mixture import TINY, Parts, factorise, factorise_into
 from mixlib.density.prior import shrink, typical_covariance
 from mixlib.folds import TIE

@@ -21,10 +21,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixlib.density import kernels
+from mixlib.density.fast import kernels
+from mixlib.density.fast.rows import PackedRows
 from mixlib.density.mixture import TINY, Mixture, Parts, as_covariance, factorise, factorise_into
 from mixlib.density.prior import shrink, typical_covariance
-from mixlib.density.rows import PackedRows
 from mixlib.jit import PIECE, WORTH_A_THREAD, Array, inner_kernel, kernel
 from mixlib.prepare.columns import Columns
 

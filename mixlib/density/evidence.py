@@ -26,8 +26,8 @@ So that M stays finite, w is at least LEAST_WEIGHT there, and s0 at least LEAST_
 import numpy as np
 from scipy.special import gammaln
 
+from mixlib.density.fast.rows import PackedRows
 from mixlib.density.mixture import TINY, Parts, factorise
-from mixlib.density.rows import PackedRows
 from mixlib.jit import Array
 
 ERRORS_IN_SIGMA_MIN = 5

@@ -23,8 +23,8 @@ from mixlib.checks import (
 )
 from mixlib.density import em, starts
 from mixlib.density.clusters import MixtureDensity, check_matrices, check_mixing_weights, is_full
+from mixlib.density.fast.rows import PackedRows
 from mixlib.density.mixture import IDENTITY, Mixture, as_covariance, to_components
-from mixlib.density.rows import PackedRows
 from mixlib.jit import Array, Progress
 from mixlib.prepare.columns import by_weight, measure
 

@@ -8,9 +8,9 @@ import numpy as np
 from mixlib.checks import DOUBLE, check_count, require_memory
 from mixlib.density import em
 from mixlib.density.clusters import MixtureDensity
+from mixlib.density.fast.rows import merge_copies
 from mixlib.density.growth import Growth, GuardedGrowth
 from mixlib.density.mixture import IDENTITY, Mixture, evaluate, factorise
-from mixlib.density.rows import merge_copies
 from mixlib.folds import copies_as_subjects, deal
 from mixlib.jit import Array, Progress
 

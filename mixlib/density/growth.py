@@ -14,9 +14,9 @@ import numpy as np
 
 from mixlib.density import candidates, em
 from mixlib.density.candidates import best_candidate
-from mixlib.density.kmeans import kmeans
+from mixlib.density.fast.kmeans import kmeans
+from mixlib.density.fast.rows import PackedRows
 from mixlib.density.mixture import IDENTITY, Mixture, Parts
-from mixlib.density.rows import PackedRows
 from mixlib.density.starts import tolerance
 from mixlib.folds import TIE, simplest_within_one_error
 from mixlib.jit import Array

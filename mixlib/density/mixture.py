@@ -25,7 +25,7 @@ from functools import cached_property
 import numpy as np
 
 from mixlib.checks import DOUBLE, require_memory
-from mixlib.density import incomplete, kernels
+from mixlib.density.fast import incomplete, kernels
 from mixlib.jit import Array, in_pieces, inner_kernel, kernel
 
 IDENTITY = np.empty((0, 0))

@@ -14,9 +14,9 @@ from sklearn.impute import KNNImputer
 
 from mixlib.checks import check_count, check_per_column, has_missing
 from mixlib.density.base import Density
-from mixlib.density.kernels import LOWEST, log_joint, new_strips, normalise
+from mixlib.density.fast.kernels import LOWEST, log_joint, new_strips, normalise
+from mixlib.density.fast.rows import PackedRows, merge_copies
 from mixlib.density.mixture import EXP_COST, IDENTITY, Mixture
-from mixlib.density.rows import PackedRows, merge_copies
 from mixlib.folds import deal, distinct_rows
 from mixlib.jit import Array, in_pieces, kernel
 from mixlib.simd import LANES, larger, load, store

@@ -8,10 +8,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from mixlib.workbook.answers import predict
 from mixlib.workbook.running.project import copy_notebooks
 from mixlib.workbook.running.run import NotebookError, notebooks
 from mixlib.workbook.running.site.build import render_site
+from mixlib.workbook.table.answers import predict
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -13,7 +13,7 @@ from mixlib.classify.model import Model, bayes_model
 from mixlib.classify.train import Trainer
 from mixlib.datasets import load_mnist
 from mixlib.density import GaussianMixture
-from mixlib.features import GradientFeatures
+from mixlib.images.features import GradientFeatures
 from mixlib.jit import Array, one_blas_thread
 from mixlib.workbook.chen.descent import PlainDescent
 from mixlib.workbook.chen.threads import on_threads

@@ -14,7 +14,7 @@ import pandas as pd
 from mixlib.density import AutoClass, principal_axes
 from mixlib.density.autoclass import ERROR_PER_SPREAD, STABLE, agreement, climb
 from mixlib.density.evidence import AutoClassModel
-from mixlib.density.rows import PackedRows
+from mixlib.density.fast.rows import PackedRows
 from mixlib.jit import Array
 from mixlib.workbook.chen.threads import on_threads
 

@@ -8,9 +8,9 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.preprocessing import OneHotEncoder
 
-from mixlib.estimator import Estimator
 from mixlib.jit import Array
 from mixlib.prepare.table import LEAST_ROWS, MOST_LEVELS
+from mixlib.storage.estimator import Estimator
 
 
 class Boosting(ClassifierMixin, Estimator):

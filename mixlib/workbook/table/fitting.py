@@ -14,8 +14,8 @@ from mixlib.decide import InfeasibleError
 from mixlib.decide.calibration import answer
 from mixlib.folds import simplest_within_one_error
 from mixlib.jit import Array
-from mixlib.workbook.answers import kinds
 from mixlib.workbook.running.parameters import Faults
+from mixlib.workbook.table.answers import kinds
 from mixlib.workbook.table.boosting import Boosting
 from mixlib.workbook.table.drift import profile
 from mixlib.workbook.table.task import LabelledRows, Task

@@ -18,7 +18,7 @@ import pandas as pd
 from mixlib.constrained import ConstrainedClassifier
 from mixlib.decide.bounds import upper_bound
 from mixlib.decide.report import report
-from mixlib.storage import save, write_whole
+from mixlib.storage.format import save, write_whole
 from mixlib.workbook.plots.table import plot_other_limits
 from mixlib.workbook.running.run import current_run
 from mixlib.workbook.table.fitting import out_of_fold_sets

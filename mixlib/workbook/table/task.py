@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from mixlib.constrained import LIMITS
+from mixlib.constrained.posteriors import number_copies
 from mixlib.datasets import ROOT
 from mixlib.decide import class_selective
 from mixlib.decide.calibration import require_subjects
 from mixlib.folds import deal, number_groups
 from mixlib.jit import Array
-from mixlib.posteriors import number_copies
-from mixlib.workbook.reading import NewRows, Table, some
 from mixlib.workbook.running.parameters import SEED, Faults, Kind, list_of, number, one_of, parameter_faults
+from mixlib.workbook.table.reading import NewRows, Table, some
 
 EXAMPLE = ROOT / "data" / "penguins.csv"
 

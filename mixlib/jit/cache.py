@@ -14,7 +14,7 @@ from typing import Any
 from numba.core.caching import IndexDataCacheFile
 from numba.core.serialize import dumps
 
-from mixlib.fingerprint import digest
+from mixlib.jit.fingerprint import digest
 
 NOTICE = "mixlib is compiling its kernels for this machine. That takes some seconds, on first use only."
 

@@ -155,7 +155,7 @@ def load_pickle(path: str | os.PathLike[str]) -> Any:
     ...     load_pickle(path)
     GradientFeatures(grid_size=4)
     """
-    from mixlib.released import unpickle  # it builds on parts of joblib that may change
+    from mixlib.storage.migrations import unpickle  # it builds on parts of joblib that may change
 
     return unpickle(os.fspath(path))
 

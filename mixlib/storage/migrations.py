@@ -11,18 +11,18 @@ from joblib.numpy_pickle import NumpyUnpickler
 from mixlib.classify import MixtureClassifier
 from mixlib.classify.selection import Choices
 from mixlib.constrained import ConstrainedClassifier
+from mixlib.constrained.posteriors import Fitted
 from mixlib.decide.calibration import Labelled
 from mixlib.decide.problem import DecisionProblem, Problem
 from mixlib.decide.recalibration import Recalibration
 from mixlib.decide.selective import ClassSelective
 from mixlib.density.base import Density
-from mixlib.estimator import VERSION, Estimator
-from mixlib.features import GradientFeatures
-from mixlib.posteriors import Fitted
+from mixlib.images.features import GradientFeatures
 from mixlib.prepare.columns import measure
 from mixlib.prepare.redundancy import Redundancy
 from mixlib.prepare.table import Encoding
 from mixlib.prepare.warp import Warp
+from mixlib.storage.estimator import VERSION, Estimator
 
 MOVED = {kind.__name__: kind for kind in (ClassSelective, ConstrainedClassifier, Recalibration, Redundancy)}
 LABELLED = "design_rows_", "test_rows_"

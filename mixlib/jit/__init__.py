@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from mixlib.fingerprint import fingerprint
+from mixlib.jit.fingerprint import fingerprint
 
 Array = NDArray[Any]
 T = TypeVar("T")
@@ -40,7 +40,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     options |= {"nogil": True, "error_model": "numpy"}
     function.__qualname__ += "_" + fingerprint(function, [options, sorted(FASTMATH)])  # names its cache files
     try:
-        from mixlib.cache import CheckedFiles
+        from mixlib.jit.cache import CheckedFiles
 
         cached: Any = numba.njit(function, cache=True, fastmath=FASTMATH, **options)
         cached._cache._cache_file.__class__ = CheckedFiles

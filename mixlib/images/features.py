@@ -3,7 +3,7 @@
 This reconstructs the "e-grg" features that Chen et al. (2009) use, which come from Liu, Nakashima,
 Sako and Fujisawa (2003), "Handwritten digit recognition: benchmarking of state-of-the-art techniques".
 
-1. Find the ink, with `mixlib.ink`. This step is ours.
+1. Find the ink, with `mixlib.images.ink`. This step is ours.
 2. Find its frame: its bounding box with a margin, or four deviations about its centroid, upright.
 3. Resample the frame into a square plane. An aspect ratio R < 1 becomes sqrt(sin(pi R / 2)).
 4. Take Sobel gradients, and split each between its two neighbouring directions, a step s apart, by
@@ -25,10 +25,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from mixlib.checks import check_amount, check_choice, check_count, require_memory
-from mixlib.estimator import Estimator
-from mixlib.ink import find_ink, stretch
+from mixlib.images.ink import find_ink, stretch
 from mixlib.jit import Array, in_pieces, kernel, run_in_pieces
 from mixlib.simd import LANES, larger, load, repeat, store
+from mixlib.storage.estimator import Estimator
 
 FAINT = 0.1  # ink weaker than this share of the strongest doesn't widen the bounding box
 MARGIN = 0.125  # of the box's longer side, added all round, so that the ink's outer edges count in full

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from mixlib.digits import DigitClassifier, Recipe
+from mixlib.images.classifier import DigitClassifier, Recipe
 from mixlib.jit import Array
 from mixlib.workbook.chen.recipe import held_out
 

@@ -2,7 +2,7 @@
 
 Against Chen et al.'s recipe it has finer features, from two normalisations that go wrong on different
 images; random distortions of each training image; and the margin criterion, which learns each class's
-transform too. The search behind its constants is `mixlib.workbook.digit_search`.
+transform too. The search behind its constants is `mixlib.workbook.digits.search`.
 """
 
 from typing import Any, NamedTuple, Self
@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from mixlib.checks import all_or_nothing, check_count, check_labels, require_memory
 from mixlib.classify import Margin, MixtureClassifier
 from mixlib.density import GaussianMixture
-from mixlib.estimator import Estimator
-from mixlib.features import GradientFeatures
 from mixlib.folds import copies_as_subjects, deal
+from mixlib.images.features import GradientFeatures
 from mixlib.jit import Array, Progress
+from mixlib.storage.estimator import Estimator
 
 HELD_OUT = 2500  # images, in one fold
 FEWEST_FOLDS = 10  # so a small set loses a tenth

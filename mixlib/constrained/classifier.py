@@ -15,15 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mixlib.checks import all_or_nothing, check_choice, check_count, check_labels, label_indices
 from mixlib.classify import MixtureClassifier
-from mixlib.decide import Problem, Rule, class_selective, solve
-from mixlib.decide.calibration import Labelled, answer, calibrate, require_subjects
-from mixlib.decide.problem import UNSEEN
-from mixlib.decide.recalibration import Recalibration
-from mixlib.decide.report import report
-from mixlib.estimator import Estimator
-from mixlib.folds import deal, number_groups
-from mixlib.jit import Array
-from mixlib.posteriors import (
+from mixlib.constrained.posteriors import (
     Examples,
     Fitted,
     far_thresholds,
@@ -34,6 +26,14 @@ from mixlib.posteriors import (
     read_together,
     with_choices,
 )
+from mixlib.decide import Problem, Rule, class_selective, solve
+from mixlib.decide.calibration import Labelled, answer, calibrate, require_subjects
+from mixlib.decide.problem import UNSEEN
+from mixlib.decide.recalibration import Recalibration
+from mixlib.decide.report import report
+from mixlib.folds import deal, number_groups
+from mixlib.jit import Array
+from mixlib.storage.estimator import Estimator
 
 MAX_ERROR = 0.05  # what max_error="auto" means, unless a problem is given
 DRAWS = 20_000  # from the fitted densities: they put the plug-in rule's integrals within about 0.001

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mixlib.checks import has_missing
-from mixlib.density import incomplete, kernels
+from mixlib.density.fast import incomplete, kernels
 from mixlib.density.mixture import IDENTITY, TINY, row_cost
 from mixlib.jit import WORTH_A_THREAD, Array, in_pieces, run_in_pieces
 from mixlib.simd import LANES, PARTS, WIDE

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from mixlib.density import kernels
 from mixlib.density.em import SHARP, maximise
-from mixlib.density.rows import PackedRows
+from mixlib.density.fast import kernels
+from mixlib.density.fast.rows import PackedRows
 from mixlib.jit import Array, kernel, run_in_pieces
 from mixlib.simd import LANES, larger, load, repeat, store, total
 

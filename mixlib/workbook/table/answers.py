@@ -10,12 +10,12 @@ import pandas as pd
 
 from mixlib.constrained import ConstrainedClassifier
 from mixlib.jit import Array
-from mixlib.storage import load, write_whole
-from mixlib.workbook.reading import NewRows, Table, counted, name_key
+from mixlib.storage.format import load, write_whole
 from mixlib.workbook.running.parameters import Faults
 from mixlib.workbook.running.results import spreadsheet_text
 from mixlib.workbook.running.run import REFERENCE, current_run
 from mixlib.workbook.table.drift import movement
+from mixlib.workbook.table.reading import NewRows, Table, counted, name_key
 
 NO_DECISION, SEVERAL, NOT_ANSWERED = "no decision", "several classes", "not answered"
 DECIMALS = 4  # of a probability

@@ -1,0 +1,1 @@
+"""From images of characters to features, and to classes."""
