@@ -1,0 +1,153 @@
+"""What one column of a table means. It is learned once, and new cells are read by it."""
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mixlib.folds import FEW_LEVELS
+from mixlib.jit import Array
+from mixlib.prepare.numerals import decimal_mark, is_blank, read_numeral
+
+NUMBERS, LEVELS, OTHER = "numbers", "levels", "other"
+# What pandas calls the contents that are numbers or levels. Dates, lists and the like are neither.
+READABLE = "string|boolean|integer|floating|decimal|mixed-integer.*|categorical|interval|empty"
+MOST_RARE = 1000  # distinct cells; beyond it, as in free text, those that occur once are not remembered
+UNLIKELY = 0.01  # that every cell of a column is a new level by chance
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of NUMBERS, of LEVELS, or of some OTHER kind, whose cells are not read."""
+
+    name: Any
+    kind: str
+    dtype: str = "object"  # as it was given to `fit`
+    levels: tuple[Any, ...] = ()  # its distinct cells, unless their type was numeric
+    novelty: float = 1.0  # the chance that a new subject has a new level (Good 1953)
+    unit: str = ""
+    decimal: str = "."
+    grouped: bool = False  # whether its thousands were marked
+    missing: tuple[Any, ...] = ()  # the codes that stand for an empty cell
+    sample: Array = field(default_factory=lambda: np.empty(0), compare=False)  # sorted, to tell if rows move
+
+    @classmethod
+    def learn(cls, cells: pd.Series, subjects: Array | None = None, decimal: str = "") -> "Column":
+        """Text is taken for numbers if most of it reads as such, unless it has the `category` type.
+
+        That is lossless: `read` refuses a word among them, and whole numbers that are codes are told by the
+        classifier. Only a few values with words among them, or with leading zeros, are levels.
+        """
+        column = cls(cells.name, NUMBERS, str(cells.dtype))
+        if cells.dtype.kind in "iuf":
+            return column
+        types = {pd.api.types.infer_dtype([cell]) for cell in {type(x): x for x in cells.dropna()}.values()}
+        if not all(re.fullmatch(READABLE, name) for name in types) and column.dtype != "category":
+            return replace(column, kind=OTHER)
+        column = column._with_levels(cells, np.arange(len(cells)) if subjects is None else subjects)
+        written = [cell for cell in cells.unique() if not is_blank(cell)]
+        numerals = [numeral for numeral in map(read_numeral, written) if numeral.values]
+        n_words, few = len(written) - len(numerals), len(numerals) <= min(FEW_LEVELS, len(cells) / 2)
+        padded = any(re.fullmatch(r"0\d+", str(cell)) for cell in written)
+        if column.dtype == "category" or padded or n_words >= len(numerals) or (n_words and few):
+            return replace(column, kind=LEVELS)
+        return replace(
+            column,
+            unit=Counter(numeral.unit for numeral in numerals).most_common(1)[0][0],
+            decimal=(mark := decimal_mark(numerals) or decimal or "."),
+            grouped=any(",."[mark == ","] in str(cell) for cell in written),
+        )
+
+    def _with_levels(self, cells: pd.Series, subjects: Array) -> "Column":
+        rows, distinct = pd.factorize(cells.astype(object), use_na_sentinel=False)
+        sharing = pd.Series(subjects).groupby(rows).nunique().to_numpy()
+        levels = distinct if len(distinct) <= MOST_RARE else distinct[np.bincount(rows) > 1]
+        return replace(
+            self,
+            levels=tuple(cells.cat.categories if self.dtype == "category" else sorted(levels, key=str)),
+            novelty=float(((sharing[rows] == 1).sum() + 1) / (len(rows) + 1)),
+        )
+
+    def read(self, cells: pd.Series, decimal: str = "") -> tuple[Array, Array]:
+        """Each cell's number or its position in `levels`, or else NaN. And which of the cells don't fit.
+
+        A new level is like an empty cell. It doesn't fit only where no cell has a known level, and chance
+        can't explain that. One row alone may always have a new level.
+        """
+        if self.kind == OTHER:
+            return np.full(len(cells), np.nan), np.zeros(len(cells), bool)
+        if self.kind == NUMBERS and cells.dtype.kind in "biuf":
+            return cells.to_numpy(float, na_value=np.nan), np.zeros(len(cells), bool)
+        rows, distinct = pd.factorize(cells.astype(object), use_na_sentinel=False)
+        values = self._numbers(distinct, decimal) if self.kind == NUMBERS else self._positions(distinct)
+        empty = np.array([is_blank(cell) or cell in self.missing for cell in distinct], bool)
+        strange = (np.isnan(values) & ~empty)[rows]
+        if self.kind == LEVELS and strange.any():
+            strange &= np.isnan(values).all() and self.novelty ** (strange.sum() - 1) < UNLIKELY
+        return values[rows], strange
+
+    def _numbers(self, cells: pd.Index, decimal: str) -> Array:
+        """A cell such as 1,234 is read only if the other cells, `decimal` or the training cells settle it."""
+        numerals, values = list(map(read_numeral, cells)), np.full(len(cells), np.nan)
+        shown = decimal_mark(numerals) or decimal
+        for i, (cell, numeral) in enumerate(zip(cells, numerals, strict=True)):
+            is_bare = not numeral.unit and self.unit != "%"  # a bare percentage could be a fraction
+            is_settled = not numeral.is_ambiguous or shown or self.grouped or self.decimal in cell
+            if numeral.values and (numeral.unit == self.unit or is_bare) and is_settled:
+                values[i] = numeral.values.get(
+                    shown or self.decimal, np.nan if shown else max(numeral.values.values())
+                )
+        return values
+
+    def _positions(self, cells: pd.Index) -> Array:
+        """A cell is the level that is written like it, or else the only one with its loose meaning."""
+        places = [np.nan if pd.isna(x) or x in self.missing else i for i, x in enumerate(self.levels)]
+        written = dict(zip(map(_as_written, self.levels), places, strict=True))
+        meanings = pd.Series(places, list(map(_meaning, self.levels)), float)
+        meant = meanings[~meanings.index.duplicated(keep=False)].to_dict()
+        return np.array([written.get(_as_written(x), meant.get(_meaning(x), np.nan)) for x in cells], float)
+
+    def conform(self, cells: pd.Series, decimal: str = "") -> pd.Series:
+        """The cells in the type and spelling that `fit` saw, for an estimator that doesn't read them itself."""
+        if self.kind == OTHER or (str(cells.dtype) == self.dtype and cells.dtype.kind != "O"):
+            return cells
+        if not self.levels:
+            return pd.Series(self.read(cells, decimal)[0], cells.index)
+        rows, distinct = pd.factorize(cells.astype(object), use_na_sentinel=False)
+        is_text = any(isinstance(level, str) for level in self.levels)
+        new = [str(x) if is_text and pd.notna(x) else np.nan if is_blank(x) else x for x in distinct]
+        known = [
+            x if np.isnan(i) else self.levels[int(i)]
+            for x, i in zip(new, self._positions(distinct), strict=True)
+        ]
+        values = pd.Series(known, dtype=object).take(rows).set_axis(cells.index)
+        if self.dtype == "category":
+            return values.astype(pd.CategoricalDtype(pd.Index([*self.levels, *known]).dropna().unique()))
+        return values if self.dtype == "object" else values.infer_objects()
+
+    def expects(self) -> str:
+        """What a cell that doesn't fit should have been, in words."""
+        if self.kind == LEVELS:
+            return f"one of its levels, such as {self.levels[0]!r}"
+        return f"a number{self.unit and f' in {self.unit}'}, with {self.decimal!r} as its decimal mark"
+
+
+def name_key(name: Any) -> str:
+    """What two spellings of one word share."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).casefold().split())
+
+
+def _as_written(cell: Any) -> str | None:
+    return None if pd.isna(cell) else str(cell)
+
+
+def _meaning(cell: Any) -> str:
+    """What True, "TRUE" and 1 share, and "02", 2 and 2.0, and all blanks."""
+    word = name_key(cell)
+    numeral = read_numeral({"true": 1, "false": 0}.get(word, word))
+    numbers = list(numeral.values.values())
+    return "" if is_blank(cell) else f"{numbers[0]} {numeral.unit}" if numbers else word

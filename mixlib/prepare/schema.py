@@ -1,0 +1,107 @@
+"""The one record of what a table's columns mean. `fit` learns it, and it is saved with the model.
+
+New cells are read by it and never guessed at again, whether they come from pandas, polars or a file.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import narwhals.stable.v1 as nw
+import numpy as np
+import pandas as pd
+
+from mixlib.jit import Array
+from mixlib.prepare.column import NUMBERS, Column
+from mixlib.prepare.missing import find_codes, listed
+
+SAMPLE = 201  # of a column's sorted values: its percentiles, to a half
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+    n_rows: int
+    named: bool = True  # whether the columns of a new frame are found by name, and not by position
+
+    @classmethod
+    def learn(
+        cls, X: Any, missing_values: Any = None, subjects: Array | None = None, decimal: str = ""
+    ) -> "Schema":
+        """From a frame or a 2-D array. `decimal` is the mark of a column whose own cells don't show one."""
+        frame = as_frame(X)
+        columns = [
+            replace(Column.learn(cells, subjects, decimal), missing=listed(missing_values))
+            for _, cells in frame.items()
+        ]
+        values = np.array([column.read(frame.iloc[:, j], decimal)[0] for j, column in enumerate(columns)]).T
+        is_numeric = [column.kind == NUMBERS for column in columns]
+        codes = find_codes(np.where(is_numeric, values, 0), missing_values, frame.columns)
+        samples = np.sort(values, axis=0)[np.linspace(0, len(frame) - 1, SAMPLE, dtype=int)].T
+        learned = (
+            replace(c, missing=tuple(codes.get(j, ())), sample=samples[j]) for j, c in enumerate(columns)
+        )
+        return cls(tuple(learned), len(frame), is_frame(X))
+
+    @property
+    def names(self) -> list[Any]:
+        return [column.name for column in self.columns]
+
+    def read(self, X: Any) -> Array:
+        """X as numbers, with each level's position in place of the level. A cell that doesn't fit is refused."""
+        is_numeric = all(column.kind == NUMBERS for column in self.columns)
+        if is_numeric and isinstance(X, np.ndarray) and X.dtype == float:
+            return X
+        return np.column_stack([_read_strictly(column, cells) for column, cells in self._pairs(X)])
+
+    def conform(self, X: Any, decimal: str = "") -> Any:
+        """A frame with the columns, types and spellings that `fit` saw. Words among text are not judged."""
+        for column, cells in (pairs := self._pairs(X)):
+            if column.kind != NUMBERS or not column.levels:
+                _read_strictly(column, cells, decimal)
+        parts = [column.conform(cells, decimal) for column, cells in pairs]
+        if not isinstance(X, pd.DataFrame) and all(
+            a.equals(b) for a, (_, b) in zip(parts, pairs, strict=True)
+        ):
+            return nw.from_native(X).select(self.names).to_native()  # the estimator may need its own library
+        return pd.concat(parts, axis=1, keys=range(len(parts))).set_axis(self.names, axis=1)
+
+    def _pairs(self, X: Any) -> list[tuple[Column, pd.Series]]:
+        """Each column with its cells in X. Any other column of X is passed over."""
+        frame = as_frame(X)
+        if self.named and is_frame(X) and list(frame.columns) != self.names:
+            if absent := [name for name in self.names if name not in frame.columns]:
+                raise ValueError(f"X lacks these of the columns that the model was fitted on: {absent}.")
+            frame = frame[self.names]
+        if frame.shape[1] != len(self.columns):
+            raise ValueError(
+                f"X has {frame.shape[1]} features, but the model is expecting {len(self.columns)}."
+            )
+        return [(column, cells) for column, (_, cells) in zip(self.columns, frame.items(), strict=True)]
+
+
+def _read_strictly(column: Column, cells: pd.Series, decimal: str = "") -> Array:
+    values, misfits = column.read(cells, decimal)
+    if misfits.any():
+        remedy = "Correct it, or make it empty."
+        if column.kind == NUMBERS:
+            remedy += (
+                " Before fitting, you can list it in missing_values, or give the column the type category."
+            )
+        raise ValueError(
+            f"Row {misfits.argmax()} has {cells.iloc[misfits.argmax()]!r} in the column {column.name!r}, "
+            f"which takes {column.expects()}. {remedy}"
+        )
+    return values
+
+
+def is_frame(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X)
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """A frame of any library, or a 2-D array, as one of pandas."""
+    if isinstance(X, pd.DataFrame) or not is_frame(X):
+        return pd.DataFrame(X)
+    frame = nw.from_native(X, eager_only=True)
+    declared = {name: "category" for name, kind in frame.schema.items() if kind in (nw.Categorical, nw.Enum)}
+    return pd.DataFrame({name: frame[name].to_numpy() for name in frame.columns}).astype(declared)
