@@ -24,6 +24,7 @@ dependencies:
   - matplotlib-base>=3.10
   - mypy>=1.14
   - myst-nb>=1.1
+  - narwhals>=1.20
   - nbformat>=5.10
   - nbval>=0.11
   - numba>=0.61.2

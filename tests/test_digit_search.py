@@ -4,7 +4,8 @@ import numpy as np
 from sklearn.datasets import load_digits
 
 from mixlib import DigitClassifier, GradientFeatures
-from mixlib.workbook import digit_search, stored
+from mixlib.workbook import stored
+from mixlib.workbook.digits import search as digit_search
 
 
 def test_the_defaults_are_the_searchs_start_and_no_trial_is_clearly_better():

@@ -14,7 +14,8 @@ from jupyter_client.manager import start_new_kernel
 from nbclient import NotebookClient
 from threadpoolctl import threadpool_info
 
-from mixlib import cache, fingerprint, jit, simd
+from mixlib import jit, simd
+from mixlib.jit import cache, fingerprint
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs a terminal or a limit on file size")
 # Importing the estimators takes most of a short process's time.

@@ -98,9 +98,7 @@ class Column:
             is_bare = not numeral.unit and self.unit != "%"  # a bare percentage could be a fraction
             is_settled = not numeral.is_ambiguous or shown or self.grouped or self.decimal in cell
             if numeral.values and (numeral.unit == self.unit or is_bare) and is_settled:
-                values[i] = numeral.values.get(
-                    shown or self.decimal, np.nan if shown else max(numeral.values.values())
-                )
+                values[i] = numeral.values.get(shown or self.decimal, min(numeral.values.values()))
         return values
 
     def _positions(self, cells: pd.Index) -> Array:

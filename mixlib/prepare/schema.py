@@ -4,6 +4,7 @@ New cells are read by it and never guessed at again, whether they come from pand
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v1 as nw
@@ -12,7 +13,7 @@ import pandas as pd
 
 from mixlib.jit import Array
 from mixlib.prepare.column import NUMBERS, Column
-from mixlib.prepare.missing import find_codes, listed
+from mixlib.prepare.missing import Values, find_codes, listed
 
 SAMPLE = 201  # of a column's sorted values: its percentiles, to a half
 
@@ -46,10 +47,18 @@ class Schema:
     def names(self) -> list[Any]:
         return [column.name for column in self.columns]
 
+    @cached_property
+    def is_numeric(self) -> Array:
+        return np.array([column.kind == NUMBERS for column in self.columns])
+
+    @cached_property
+    def codes(self) -> Values:
+        """The numbers that stand for an empty cell. `read` leaves them as they are."""
+        return {j: list(c.missing) for j, c in enumerate(self.columns) if c.missing and c.kind == NUMBERS}
+
     def read(self, X: Any) -> Array:
         """X as numbers, with each level's position in place of the level. A cell that doesn't fit is refused."""
-        is_numeric = all(column.kind == NUMBERS for column in self.columns)
-        if is_numeric and isinstance(X, np.ndarray) and X.dtype == float:
+        if isinstance(X, np.ndarray) and X.dtype == float and self.is_numeric.all():
             return X
         return np.column_stack([_read_strictly(column, cells) for column, cells in self._pairs(X)])
 
