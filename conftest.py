@@ -34,13 +34,19 @@ def _value(number):
 
 
 def pytest_itemcollected(item):
-    tags = item.cell.metadata.get("tags", []) if isinstance(item, IPyNbCell) else []
-    for tag in tags:
+    if not isinstance(item, IPyNbCell):
+        return
+    kind = str
+    for tag in item.cell.metadata.get("tags", []):
         if tag.startswith("tolerance="):
             tolerance = float(tag.removeprefix("tolerance="))
             kind = type("Approximate", (Approximate,), {"cell": item.nodeid, "tolerance": tolerance})
-            # nbval passes each output through `sanitize`, and compares the results with `!=`.
-            item.sanitize = lambda output, kind=kind: kind(output) if isinstance(output, str) else output
+
+    def sanitize(output):
+        """nbval compares the results with `!=`. Only some versions of pandas give a table this CSS class."""
+        return kind(output.replace(" mathjax_ignore", "")) if isinstance(output, str) else output
+
+    item.sanitize = sanitize
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -33,6 +33,7 @@ dependencies:
   - pandas>=2.2.2
   - papermill>=2.6
   - pygments>=2.18
+  - polars>=1.20
   - pytest>=8.3,<10
   - python-calamine>=0.2
   - ruff>=0.8

@@ -110,16 +110,22 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Array:
         estimator.n_features_in_ = X.shape[1]
     else:
         for name, column in X.items() if isinstance(X, pd.DataFrame) else ():
-            is_numeric = column.dtype.kind in "biuf"
-            if not is_numeric and pd.api.types.infer_dtype(column.astype(object)) == "string":
+            if (
+                column.dtype.kind not in "biuf"
+                and pd.api.types.infer_dtype(column.astype(object)) == "string"
+            ):
                 raise ValueError(f"The column {name!r} holds text. Leave it out, or encode it as numbers.")
         X = validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
-    X = np.require(X, np.float64, ["C", "A", "W"])  # one layout, so that each kernel compiles once
+    return check_sizes(X, state.get("feature_names_in_"))
+
+
+def check_sizes(X: Array, names: Any) -> Array:
+    """X in the one layout for which kernels are compiled, unless a value is too large."""
+    X = np.require(X, np.float64, ["C", "A", "W"])
     if _count(X, LARGEST, False):
-        row, column = np.argwhere(abs(X) > LARGEST)[0]
-        name = repr(state["feature_names_in_"][column]) if "feature_names_in_" in state else column
+        row, j = np.argwhere(abs(X) > LARGEST)[0].tolist()
         raise ValueError(
-            f"X holds {X[row, column]} in column {name}, row {row}. "
+            f"X holds {X[row, j]} in column {j if names is None else names[j]!r}, row {row}. "
             f"Values can't be infinite or beyond {LARGEST:g}. Use NaN for a missing value."
         )
     return X

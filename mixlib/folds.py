@@ -4,6 +4,7 @@ A *subject* is a set of rows that depend on each other: one patient's visits, or
 A subject's rows stay in one fold, or each would vouch for the others.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,10 @@ import pandas as pd
 from mixlib.jit import Array
 
 FEW_LEVELS = 20  # a column with no more distinct values is discrete, however few its rows
+UNEVEN = 0.2  # the change from one gap between values to the next: 0 on a grid, and about 1 at random
+DEPENDENCE = 4  # times the twins that independent columns give; correlated ratings give about twice
+MOST_TWINS = 3  # with more, too few rows are without one to count them by
+COMMONER = 10  # times; random oversampling makes no row so much commoner than the rest
 TIE = 1e-9  # mean losses that differ by less differ by rounding
 
 
@@ -29,23 +34,46 @@ def distinct_rows(X: Array) -> tuple[Array, Array]:
     return order[is_new], numbers
 
 
-def copies_as_subjects(X: Array) -> Array:
+def copies_as_subjects(X: Array, classes: Array | None = None) -> Array:
     """Each row's subject, numbered from 0, in a table that names none: copies of a row share theirs.
 
-    Equal rows are not copies where chance would give them. As in the birthday problem, that is where every
-    column is discrete, and m rows drawn from the columns independently would hold an equal pair, m being
-    the number of distinct rows.
+    This takes the safe reading of two. A class's equal rows are copies, unless chance would give them.
     """
+    classes = np.zeros(len(X)) if classes is None else classes
     first, numbers = distinct_rows(X)
     if len(first) == len(X):
         return numbers
-    equal_pairs = len(first) ** 2 / 2
-    for column in X[first].T:
-        shares = np.unique(column, return_counts=True)[1] / len(first)
-        equal_pairs *= float(shares @ shares)
-        if equal_pairs < 1 or len(shares) > max(len(first) / 2, FEW_LEVELS):
-            return numbers
-    return np.argsort(np.argsort(numbers, kind="stable"))
+    first, numbers = distinct_rows(np.column_stack([numbers, classes]))
+    counts, rows, classes = np.bincount(numbers), X[first], classes[first]
+    is_fine = any(_is_fine(column, counts) for column in rows.T)
+    each = np.empty_like(counts)  # how many of each set of equal rows make one subject
+    for c in np.unique(classes):
+        each[classes == c] = _copies(rows[classes == c], counts[classes == c], is_fine)
+    which = pd.Series(numbers).groupby(numbers).cumcount() // each[numbers]
+    return distinct_rows(np.column_stack([numbers, which]))[1]
+
+
+def _is_fine(column: Array, counts: Array) -> bool:
+    """Whether it has too many values for chance to repeat: most occur once, or they lie on no grid."""
+    values, places = np.unique(column, return_inverse=True)
+    if len(values) <= max(len(column) / 2, FEW_LEVELS):
+        return False
+    gaps = np.diff(values)
+    return np.median(np.bincount(places, counts)) == 1 or np.nanmedian(abs(np.diff(gaps)) / gaps[1:]) > UNEVEN
+
+
+def _copies(rows: Array, counts: Array, is_fine: bool) -> Array | int:
+    """How many of each of a class's distinct `rows`, which occur so many times, make one subject.
+
+    As in the birthday problem, the columns' own shares say how many twins a row would have by chance. With t
+    twins on average, a share exp(-t) of the rows would have none.
+    """
+    shares = (np.unique(column, return_counts=True)[1] / len(rows) for column in rows.T)
+    by_chance = 0 if is_fine else len(rows) * math.prod(float(own @ own) for own in shares)
+    if min(-np.log((np.sum(counts == 1) + 1) / (len(rows) + 1)), MOST_TWINS) > DEPENDENCE * by_chance:
+        # Copying repeats many rows alike. One that is far commoner, such as all zeros, is many subjects' own.
+        return np.where(counts > COMMONER * np.median(np.sort(counts)[-2 * FEW_LEVELS :]), 1, counts)
+    return np.gcd.reduce(counts) if 2 * len(rows) > FEW_LEVELS else 1  # the whole class may still be repeated
 
 
 def number_groups(groups: Any, n_rows: int) -> Array:

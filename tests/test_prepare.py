@@ -3,11 +3,11 @@
 import naive
 import numpy as np
 import pytest
+from mixlib.prepare.fills import find_fills, without_fills
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import datasets
 
 from mixlib.prepare.columns import measure, prepare
-from mixlib.prepare.fills import find_fills, without_fills
 from mixlib.prepare.redundancy import Redundancy
 
 X, LABELS = naive.clusters()

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from mixlib import GaussianMixture, MixtureClassifier
 from mixlib.classify import validation
-from mixlib.prepare.table import MOST_LEVELS
+from mixlib.prepare.categories import MOST_LEVELS
 from mixlib.prepare.warp import Warp
 
 DENSITIES = pytest.mark.parametrize("density", [None, GaussianMixture()], ids=["default", "given"])
@@ -44,8 +44,7 @@ def test_text_and_booleans_are_categories(density, dtype):
     assert model.score(fresh, truth) > 0.99
     assert model.columns_.all()
     assert pickle.loads(pickle.dumps(model)).score(fresh, truth) > 0.99
-    with pytest.raises(ValueError, match="same order"):
-        model.predict(fresh[["size", "colour", "flag"]])
+    assert_array_equal(model.predict(fresh[["size", "colour", "flag"]]), model.predict(fresh))
 
 
 def test_an_array_of_objects_is_a_table_too():
@@ -75,15 +74,22 @@ def test_a_new_level_is_a_missing_one(often_missing):
     table, y = mixed(0)
     table.loc[table.index[: 50 * often_missing], "colour"] = None
     model, rows = fit(table, y), table.tail(5)
-    new, empty = (model.predict_proba(rows.assign(colour=level)) for level in ("mauve", np.nan))
+    new, empty = (
+        model.predict_proba(rows.assign(colour=["red", *4 * [level]])) for level in ("mauve", np.nan)
+    )
     assert_array_equal(new, empty)
     assert abs(new - model.predict_proba(rows)).max() > 0.1
+    assert_array_equal(model.predict_proba(rows.assign(colour="mauve")[-1:]), empty[-1:])
+    with pytest.raises(ValueError, match="'mauve' in the column 'colour'"):
+        model.predict(rows.assign(colour="mauve"))
 
 
 def test_thousands_of_levels_cost_few_columns():
     X, y = blobs(0, 4000)
     codes = np.random.default_rng(1).integers(1500, size=len(X)).astype(str)
-    table = pd.DataFrame(X).assign(code=codes, name=np.arange(len(X)).astype(str)).rename(columns=str)
+    table = (
+        pd.DataFrame(X).assign(code="c" + codes, name="n" + np.arange(len(X)).astype(str)).rename(columns=str)
+    )
     model = fit(table, y, criterion="likelihood")
     assert model.densities_[0].means_.shape[1] <= 4 + MOST_LEVELS + 1
     assert model.columns_.tolist() == [True] * 5 + [False]
@@ -173,7 +179,7 @@ def test_a_missing_cell_is_integrated_out_of_the_class_density():
     X = np.exp(X[:, :2] / 2)
     X[np.flatnonzero(y == 0)[:60], 1] = np.nan
     model, grid = fit(X, y), np.linspace(-10, 200, 100_000)
-    assert model.table_.flagged == (1,)
+    assert model.table_.n_hints == 1
     joint = np.exp(model.class_log_density(np.column_stack([np.ones(len(grid)), grid])))
     assert_allclose(
         np.exp(model.class_log_density([[1, np.nan]])[0]), trapezoid(joint, grid, axis=0), rtol=1e-3

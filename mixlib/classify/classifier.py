@@ -1,14 +1,15 @@
 """A classifier with one density for each class.
 
-A table passes through each stage once: `prepare.table` encodes it, `selection` chooses the default
-densities, EM fits them, `train` goes on to tell the classes apart, and `stopping` says for how long.
+A table passes through each stage once: its `schema` reads it, `encoding` makes it numbers, `selection`
+chooses the default densities, EM fits them, `train` goes on to tell the classes apart, and `stopping` says
+for how long.
 """
 
 import math
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, clone
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mixlib.checks import (
     DOUBLE,
@@ -24,6 +25,9 @@ from mixlib.checks import (
     check_amount,
     check_choice,
     check_count,
+    check_labels,
+    check_rows,
+    check_sizes,
     has_missing,
     label_indices,
     require_memory,
@@ -34,10 +38,12 @@ from mixlib.classify.model import Model, bayes_model, log_densities, pseudo_prob
 from mixlib.classify.selection import Choices, ClassMixtures, Search
 from mixlib.classify.train import Trainer
 from mixlib.density.base import Density
-from mixlib.folds import distinct_rows, number_groups
+from mixlib.folds import number_groups
 from mixlib.jit import Array, Progress, by_rows, one_blas_thread
+from mixlib.prepare.column import OTHER
 from mixlib.prepare.columns import CAREFUL_SAMPLE, Columns, measure
-from mixlib.prepare.table import Encoding
+from mixlib.prepare.encoding import Encoding
+from mixlib.prepare.schema import Schema, is_frame
 from mixlib.prepare.warp import Warp
 from mixlib.storage.estimator import Estimator
 
@@ -51,8 +57,8 @@ MATRICES = 100  # of columns x columns for each class, that the search holds at 
 class MixtureClassifier(ClassifierMixin, Estimator):
     """A classifier with one Gaussian mixture, or other density, for each class.
 
-    It takes a table as it comes: an array or a DataFrame, with missing cells, and with text, categorical
-    and boolean columns. It leaves out constant and redundant columns, and takes fill values for missing.
+    It takes a table as it comes: an array or a frame of any library, with missing cells, and with text,
+    categorical and boolean columns. New rows' columns are matched by name, and read as those were.
 
     Parameters
     ----------
@@ -75,6 +81,9 @@ class MixtureClassifier(ClassifierMixin, Estimator):
     early_stopping : bool, default=True
         Whether held-out rows say how many epochs to keep, if any. Without it every epoch is kept, and
         unless `fit` gets `X_val`, the training rows set the temperature, which tends to be too low.
+    missing_values : "auto", list or None
+        The values or words that stand for an empty cell, besides NaN. "auto" takes those that lie apart from
+        the rest of their column and are conventional: all nines, an integer type's extreme, or 1e19 and over.
     choices : Choices, optional
         Another fit's `choices_`, to repeat with no search. `with_choices` sets it.
     random_state : int, Generator or None
@@ -84,6 +93,8 @@ class MixtureClassifier(ClassifierMixin, Estimator):
     Attributes
     ----------
     classes_, priors_ : ndarray of shape (classes,)
+    schema_ : Schema
+        What each column was taken for: its kind, levels, unit, decimal mark and codes for missing.
     columns_ : ndarray of bool
         Which of the table's columns are used.
     densities_ : dict
@@ -123,6 +134,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         learning_rate: float = 0.02,
         learn_transform: bool = False,
         early_stopping: bool = True,
+        missing_values: Any = "auto",
         choices: Choices | None = None,
         random_state: Any = None,
         verbose: bool = False,
@@ -135,6 +147,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         self.learning_rate = learning_rate
         self.learn_transform = learn_transform
         self.early_stopping = early_stopping
+        self.missing_values = missing_values
         self.choices = choices
         self.random_state = random_state
         self.verbose = verbose
@@ -146,54 +159,18 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         `groups` names each row's subject, and a subject's rows are held out together. Training stops on
         `X_val` and `y_val`. Without them it stops on folds of X, and then starts over on all of X.
         """
-        self.table_, X, self.classes_, codes = Encoding.learn(self, X, y)
+        X, codes, subjects = self._learn_table(X, y, groups)
         self.priors_ = self._priors(codes)
-        subjects = None if groups is None else number_groups(groups, len(X))
-        if self.density is None:
-            require_memory(
-                MATRICES * DOUBLE * len(self.classes_) * X.shape[1] ** 2, "Choosing full covariances"
-            )
-            rows = _in_standard_order(X, codes, subjects)
-            X, codes, subjects = X[rows], codes[rows], None if subjects is None else subjects[rows]
-        trainer, rng = self.trainer(len(X)), np.random.default_rng(self.random_state)
+        rng = np.random.default_rng(self.random_state)
         seed = int(rng.integers(np.iinfo(np.int32).max - len(self.classes_)))
-        folds = cache(
-            partial(validation.split, X, codes, subjects, self.priors_, np.random.default_rng(seed))
+        folds = (
+            None
+            if self.choices
+            else validation.split(X, codes, subjects, self.priors_, np.random.default_rng(seed))
         )
-
-        warps = self.density is None and (self.choices is None or self.choices.warp)
-        self.warp_ = Warp.learn(X[:, : self.table_.n_numeric], codes) if warps else Warp()
-        if self.density is None and self.choices is None:
-            X, columns = self._search(X, codes, *folds(), seed)
-        else:
-            X = self.warp_(X)
-            columns = self._measure(X)
-            self.choices_ = self.choices or Choices(dict.fromkeys(self.classes_.tolist(), 1))
-
-        def epochs(X: Array, codes: Array) -> stopping.Epochs:
-            """EM's model of these rows, and then the model after each epoch of training."""
-            start = self._start(X, codes, columns, trainer.criterion if trainer else CRITERIA["mmp"], seed)
-            yield start, np.nan
-            if trainer:
-                run = trainer.run(start, X, codes, rng)
-                yield from Progress(run, "Training", trainer.epochs, unit=" epochs", disable=not self.verbose)
-
-        final, given, self.history_ = epochs(X, codes), self._validation_rows(X_val, y_val), pd.DataFrame()
-        if trainer and self.choices is None:
-            if self.early_stopping and not given:
-                stop = stopping.on_folds(epochs, X, codes, *folds(), give_up=self.density is None)
-            else:
-                final, (rows, truth) = list(final), given or (X, codes)
-                stop = stopping.on_rows(final, rows, truth, self.priors_, bool(given), self.early_stopping)
-            self.choices_ = replace(self.choices_, epochs=stop.epoch, temperature=stop.temperature)
-            self.history_ = stop.history.rename_axis("epoch")
-        models = (model for model, _ in islice(final, self.choices_.epochs + 1))
-        by_em = self.model_ = next(models)
-        for model in models:
-            self.model_ = model
-        self.temperature_ = by_em.t[0] * self.choices_.temperature
-        self.descriptions_ = (by_em if self.density is None else self.model_).densities
-        self.n_iter_, self.best_epoch_ = trainer.epochs if trainer else 1, self.choices_.epochs
+        X, columns = self._choose_densities(X, codes, folds, seed)
+        epochs = partial(self._epochs, self.trainer(len(X)), columns, seed, rng)
+        self._keep(self._choose_epoch(epochs, X, codes, folds, self._validation_rows(X_val, y_val)))
         return self
 
     def with_choices(self) -> Self:
@@ -201,10 +178,31 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         check_is_fitted(self)
         return clone(self).set_params(choices=self.choices_)
 
-    def _search(
-        self, X: Array, codes: Array, splits: validation.Splits, held: validation.HeldOut, seed: int
-    ) -> tuple[Array, Columns]:
-        """Choose the default densities. Returns the rows, warped unless that is clearly worse."""
+    def _learn_table(self, X: Any, y: Any, groups: Any) -> tuple[Array, Array, Array | None]:
+        """The rows as numbers, and each one's class and subject, numbered from 0."""
+        X = self._cells(X, reset=True)
+        self.classes_, codes = check_labels(y, len(X))
+        subjects = None if groups is None else number_groups(groups, len(X))
+        schema = Schema.learn(X, self.missing_values, subjects)
+        for column in schema.columns:
+            if column.kind == OTHER:
+                raise ValueError(
+                    f"The column {column.name!r} holds dates, times or objects. Turn them into numbers."
+                )
+        self.table_, X = Encoding.learn(schema, self._read(X, schema), codes, subjects)
+        rows = validation.in_standard_order(X, codes, subjects) if self.density is None else slice(None)
+        return X[rows], codes[rows], None if subjects is None else subjects[rows]
+
+    def _choose_densities(self, X: Array, codes: Array, folds: Any, seed: int) -> tuple[Array, Columns]:
+        """Choose the default densities' sizes and shapes. Returns the rows, warped unless that is worse."""
+        self.choices_ = self.choices or Choices(
+            dict.fromkeys(self.classes_.tolist(), 1), self.density is None
+        )
+        self.warp_ = Warp.learn(X[:, : self.table_.n_numeric], codes) if self.choices_.warp else Warp()
+        if self.density is not None or self.choices:
+            return (Z := self.warp_(X)), self._measure(Z)
+        require_memory(MATRICES * DOUBLE * len(self.classes_) * X.shape[1] ** 2, "Choosing full covariances")
+        splits, held = folds
         versions = [(Z, self._measure(Z)) for Z in ([self.warp_(X), X] if self.warp_.columns.size else [X])]
         with one_blas_thread(X.size):
             searches = [Search(*version, codes, splits, held, self.priors_, seed) for version in versions]
@@ -213,6 +211,47 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         self.warp_ = Warp() if chosen else self.warp_
         self.choices_ = best.choices(self.classes_.tolist(), warp=self.warp_.columns.size > 0)
         return versions[chosen]
+
+    def _epochs(
+        self,
+        trainer: Trainer | None,
+        columns: Columns,
+        seed: int,
+        rng: np.random.Generator,
+        X: Array,
+        codes: Array,
+    ) -> stopping.Epochs:
+        """EM's model of these rows, and then the model after each epoch of training."""
+        start = self._start(X, codes, columns, trainer.criterion if trainer else CRITERIA["mmp"], seed)
+        yield start, np.nan
+        if trainer:
+            run = trainer.run(start, X, codes, rng)
+            yield from Progress(run, "Training", trainer.epochs, unit=" epochs", disable=not self.verbose)
+
+    def _choose_epoch(self, epochs: Any, X: Array, codes: Array, folds: Any, given: Any) -> stopping.Epochs:
+        """Choose how long to train, and the temperature. Returns the run on all rows."""
+        run, trainer, self.history_ = epochs(X, codes), self.trainer(len(X)), pd.DataFrame()
+        self.n_iter_ = trainer.epochs if trainer else 1
+        if not trainer or self.choices:
+            return run
+        if self.early_stopping and not given:
+            stop = stopping.on_folds(epochs, X, codes, *folds, give_up=self.density is None)
+        else:
+            run, (rows, truth) = list(run), given or (X, codes)
+            stop = stopping.on_rows(run, rows, truth, self.priors_, bool(given), self.early_stopping)
+        self.choices_ = replace(self.choices_, epochs=stop.epoch, temperature=stop.temperature)
+        self.history_ = stop.history.rename_axis("epoch")
+        return run
+
+    def _keep(self, run: stopping.Epochs) -> None:
+        """Keep EM's model, to describe the classes, and the chosen epoch's, to tell them apart."""
+        self.best_epoch_ = self.choices_.epochs
+        models = (model for model, _ in islice(run, self.best_epoch_ + 1))
+        by_em = self.model_ = next(models)
+        for model in models:
+            self.model_ = model
+        self.temperature_ = by_em.t[0] * self.choices_.temperature
+        self.descriptions_ = (by_em if self.density is None else self.model_).densities
 
     def _measure(self, X: Array) -> Columns:
         columns = measure(X, CAREFUL_SAMPLE)
@@ -290,10 +329,24 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         X = self._rows(X)
         return X, label_indices(self.classes_, y, len(X))
 
+    def _cells(self, X: Any, reset: bool) -> Any:
+        """A frame or an array that may hold text, as it is. Any other X must be numbers."""
+        holds_text = not is_frame(X) and (cells := np.asarray(X)).ndim == 2 and cells.dtype.kind in "OU"
+        if not (is_frame(X) or holds_text):
+            return check_rows(self, X, reset=reset)
+        X = np.asarray(X, object) if holds_text else X
+        if 0 in X.shape:
+            raise ValueError(f"X has no cells: its shape is {X.shape}.")
+        return validate_data(self, X, skip_check_array=True) if reset else X
+
+    def _read(self, X: Any, schema: Schema) -> Array:
+        values = schema.read(X)
+        return X if values is X else check_sizes(values, schema.names)
+
     def _encoded(self, X: Any) -> Array:
         if "table_" not in vars(self):  # the full check takes longer than scoring a row
             check_is_fitted(self)
-        return self.table_.encode(self, X)
+        return self.table_.encode(self._read(self._cells(X, reset=False), self.schema_))
 
     def _rows(self, X: Any) -> Array:
         X = self._encoded(X)
@@ -325,8 +378,8 @@ class MixtureClassifier(ClassifierMixin, Estimator):
     def class_log_density(self, X: Any) -> Array:
         """log p(x | class) of the cells that each row has, in the table's own units: (rows, classes)."""
         X = self._encoded(X)
-        if n_flags := len(self.table_.flagged):
-            X[:, -n_flags:] = np.nan  # they are no part of the row
+        if self.table_.n_hints:
+            X[:, -self.table_.n_hints :] = np.nan  # they are no part of the row
         return log_densities(self.descriptions_, self.warp_(X)) + self.warp_.log_jacobian(X)[:, None]
 
     def proba_and_typicality(self, X: Any) -> tuple[Array, Array]:
@@ -360,7 +413,11 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         ]
         order = rng.permutation(n)
         X = self.warp_.inverse(np.concatenate(parts)[order])
-        return self.table_.decode(X, vars(self).get("feature_names_in_")), self.classes_[codes[order]]
+        return self.table_.decode(X), self.classes_[codes[order]]
+
+    @property
+    def schema_(self) -> Schema:
+        return self.table_.schema
 
     @property
     def columns_(self) -> Array:
@@ -384,9 +441,3 @@ def _where_empty(X: Array, by_priors: Array, answers: Array) -> Array:
     if has_missing(X):
         answers[np.isnan(X).all(axis=1)] = by_priors
     return answers
-
-
-def _in_standard_order(X: Array, codes: Array, subjects: Array | None) -> Array:
-    """The rows in sorted order, and only once if the whole table is repeated, so that neither matters."""
-    numbers = distinct_rows(np.column_stack([X, codes] if subjects is None else [X, codes, subjects]))[1]
-    return np.argsort(numbers, kind="stable")[:: np.gcd.reduce(np.bincount(numbers))]

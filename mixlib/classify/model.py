@@ -58,6 +58,10 @@ def log_densities(densities: list[Any], X: Array) -> Array:
     out = np.empty((len(densities), len(X)))
     for row, density in zip(out, densities, strict=True):
         row[:] = density.mixture_.evaluate(X)[0] if isinstance(density, Density) else density.score_samples(X)
+        if not isinstance(density, Density) and np.isnan(row).any():
+            raise ValueError(
+                f"{density!r} gives NaN for row {np.isnan(row).argmax()}. Does it allow for NaN cells?"
+            )
     return out.T
 
 

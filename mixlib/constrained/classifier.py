@@ -1,6 +1,7 @@
 """A classifier whose answers are sets of classes, and keep their limits on new rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from copy import copy
 from numbers import Real
 from typing import Any, Self
@@ -33,6 +34,8 @@ from mixlib.decide.recalibration import Recalibration
 from mixlib.decide.report import report
 from mixlib.folds import deal, number_groups
 from mixlib.jit import Array
+from mixlib.prepare.missing import listed
+from mixlib.prepare.schema import Schema, is_frame
 from mixlib.storage.estimator import Estimator
 
 MAX_ERROR = 0.05  # what max_error="auto" means, unless a problem is given
@@ -96,8 +99,11 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         A row is far if its typicality, a class log-density, is under these for every class.
     design_rows_, test_rows_ : Labelled
         The posteriors and labels that `with_limits` reuses.
+    schema_ : Schema or None
+        What the columns of a frame given to `fit` mean. A new frame's are matched to them by name, and reach
+        the estimator in the types and spellings that it learned from.
     column_names_ : list or None
-        The columns of a DataFrame given to `fit`. New rows' columns are matched to them by name.
+        Their names.
 
     Examples
     --------
@@ -142,7 +148,7 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         self.verbose = verbose
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, *, schema: Schema | None = None) -> Self:
         """Fit the estimator, and learn a rule that keeps the limits.
 
         Parameters
@@ -152,53 +158,91 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         groups : array (rows,), optional
             Each row's subject, such as its patient. The limits then hold for new subjects.
             Without it, the copies of a row count as one subject.
+        schema : Schema, optional
+            The one by which X was read from a file, to keep its units and decimal marks for new files.
         """
         check_choice(self.calibration, "calibration", ("cv", "holdout", "plug-in"))
-        check_count(self.cv, "cv", least=2)
-        estimator, rng = self._estimator(), np.random.default_rng(self.random_state)
-        frozen, proved = isinstance(estimator, FrozenEstimator), self.calibration == "holdout"
-        if not hasattr(estimator, "predict_proba"):
-            raise ValueError(f"The estimator must have predict_proba, and {estimator!r} has none.")
-        (X,) = indexable(X)
-        if not (n_rows := X.shape[0] if hasattr(X, "shape") else len(X)):
-            raise ValueError("X has no rows.")
-        classes = np.sort(estimator.classes_) if frozen else check_labels(y, n_rows)[0]
-        subjects = number_copies(X, n_rows) if groups is None else number_groups(groups, n_rows)
-        y = _known_or_rare(y, classes, n_rows) if frozen else classes[label_indices(classes, y, n_rows)]
-        everything = Examples(
-            X, y, subjects, groups is not None, np.array_equal(classes, range(len(classes)))
-        )
-
-        # `design` rows fit the estimator and shape the rules. Under "holdout", `test` rows judge them. Under
-        # "cv", the design rows judge too, out of fold, and the same rows in sample can only veto a rule.
-        design = test = everything
-        if proved:  # not stratified: the proof needs test rows that are independent of the others
-            part = deal(subjects, FROZEN_PARTS if frozen else 2, rng)
-            design, test = (everything.take(np.flatnonzero(rows)) for rows in (part == 0, part > 0))
-            if not frozen and self.problem is None:  # nor may the test rows add to the list of classes
-                named = [x for costs in (self.error_cost, self.max_class_error) for x in _keys(costs)]
-                classes = classes[np.isin(classes, design.y) | pd.Index(classes).isin(named)]
-        if len(classes) < 2:
-            raise ValueError(f"Too few rows are outside the class {classes[0]} to hold any of them out.")
-        self.classes_, self.column_names_ = classes, list(X.columns) if hasattr(X, "columns") else None
+        rng = np.random.default_rng(self.random_state)
+        everything = self._examples(X, y, groups)
+        self.schema_ = schema or self._schema(everything)
+        design, test = self._split(everything, rng)
         problem = self._problem()
-        if self.calibration != "plug-in":
-            require_subjects(problem, self._indices(test.y), test.subjects, self.confidence, proved)
-
         with config_context(enable_metadata_routing=False):  # groups go to the estimator by name
-            try:
-                self.members_ = [Fitted.on(estimator, design, classes)]
-                self.estimator_ = self.members_[0].estimator
-                self._trust(X) if self.calibration == "plug-in" else self._label(design, test, rng)
-            except ValueError:
-                if proved:  # the error would name a row of one part: let it name the user's own
-                    Fitted.on(estimator, everything, np.unique(y)).estimator.predict_proba(X)
-                raise
+            if self.calibration == "plug-in":
+                self._trust(everything)
+            else:
+                require_subjects(
+                    problem, self._indices(test.y), test.subjects, self.confidence, test is not design
+                )
+                with self._naming_rows_of(everything, design):
+                    self._label(design, test, rng)
         return self._solve(problem)
 
-    def _trust(self, X: Any) -> None:
+    def _examples(self, X: Any, y: Any, groups: Any) -> Examples:
+        """The rows with their labels and subjects, checked. It finds the classes too."""
+        estimator, (X,) = self._estimator(), indexable(X)
+        if not hasattr(estimator, "predict_proba"):
+            raise ValueError(f"The estimator must have predict_proba, and {estimator!r} has none.")
+        if not (n_rows := X.shape[0] if hasattr(X, "shape") else len(X)):
+            raise ValueError("X has no rows.")
+        if self._is_frozen:
+            self.classes_ = np.sort(estimator.classes_)
+            y = _known_or_rare(y, self.classes_, n_rows)
+        else:
+            self.classes_, codes = check_labels(y, n_rows)
+            y = self.classes_[codes]
+        subjects = (
+            number_copies(X, n_rows, self._indices(y)) if groups is None else number_groups(groups, n_rows)
+        )
+        return Examples(X, y, subjects, grouped=groups is not None)
+
+    def _schema(self, examples: Examples) -> Schema | None:
+        missing = (
+            listed(self._estimator().missing_values)
+            if isinstance(self._estimator(), MixtureClassifier)
+            else ()
+        )
+        return Schema.learn(examples.X, missing, examples.subjects) if is_frame(examples.X) else None
+
+    def _split(self, everything: Examples, rng: np.random.Generator) -> tuple[Examples, Examples]:
+        """The *design* rows, which fit the estimator and shape the rules, and the *test* rows.
+
+        They are the same rows, except under "holdout". Its proof needs test rows that are independent of the
+        others, so the split is not stratified, and they may not add to the list of classes.
+        """
+        if self.calibration != "holdout":
+            return everything, everything
+        part = deal(everything.subjects, FROZEN_PARTS if self._is_frozen else 2, rng)
+        design, test = (everything.take(np.flatnonzero(rows)) for rows in (part == 0, part > 0))
+        if not self._is_frozen and self.problem is None:
+            named = [*_keys(self.error_cost), *_keys(self.max_class_error)]
+            self.classes_ = self.classes_[pd.Index(self.classes_).isin([*design.y, *named])]
+        if len(self.classes_) < 2:
+            raise ValueError(
+                f"Too few rows are outside the class {self.classes_[0]} to hold any of them out."
+            )
+        return design, test
+
+    @contextmanager
+    def _naming_rows_of(self, everything: Examples, design: Examples) -> Iterator[None]:
+        """An error in one part would name a row of that part. Have the estimator name the user's own."""
+        try:
+            yield
+        except ValueError:
+            if design is not everything:
+                Fitted.on(self._estimator(), everything, np.unique(everything.y)).estimator.predict_proba(
+                    everything.X
+                )
+            raise
+
+    def _fit_estimator(self, examples: Examples) -> None:
+        self.members_ = [Fitted.on(self._estimator(), examples, self.classes_)]
+        self.estimator_ = self.members_[0].estimator
+
+    def _trust(self, examples: Examples) -> None:
         """Jrad et al., section 4: take the estimated densities as true, and integrate by sampling them."""
-        inner, X = innermost(self.estimator_, X)
+        self._fit_estimator(examples)
+        inner, X = innermost(self.estimator_, examples.X)
         if hasattr(inner, "sample") and hasattr(inner, "class_log_density"):
             X = inner.sample(DRAWS)[0]
         posteriors, typicality = Fitted(inner, self.members_[0].class_indices).read(X, len(self.classes_))
@@ -207,14 +251,17 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         self.design_rows_ = self.test_rows_ = Labelled(posteriors, *np.empty((3, 0), int))
 
     def _label(self, design: Examples, test: Examples, rng: np.random.Generator) -> None:
-        """Get the posteriors of the labelled rows that will shape the rules, and of those that judge them."""
+        """Get the posteriors of the labelled rows that will shape the rules, and of those that judge them.
+
+        Under "cv" the design rows judge, out of fold. The same rows in sample can then only veto a rule.
+        """
+        self._fit_estimator(design)
         labels = true = self._indices(design.y)
-        listed = true != UNSEEN
-        frozen = isinstance(self.estimator_, FrozenEstimator)
-        if frozen:
-            posteriors, typicality = self._read(design.X)
+        if self._is_frozen:
+            posteriors, typicality = own = self._read(design.X)
         else:
-            folds = deal(np.unique(design.subjects, return_inverse=True)[1], self.cv, rng, labels)
+            n_folds = check_count(self.cv, "cv", least=2)
+            folds = deal(np.unique(design.subjects, return_inverse=True)[1], n_folds, rng, labels)
             chosen = with_choices(self.estimator_)
             members, posteriors, typicality, labels = out_of_fold(
                 self._estimator() if chosen is None else chosen, design, self.classes_, folds, self.verbose
@@ -222,13 +269,13 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
             # Nothing has judged the fit on all rows, which may differ from these in kind, or be far worse.
             if chosen is None and test is design:
                 self.members_ = members
-        self.recalibration_ = soften = Recalibration.fit(posteriors[listed], true[listed])
-        own_posteriors, own_typicality = (posteriors, typicality) if frozen else self._read(design.X)
-        self.far_below_ = np.minimum(far_thresholds(typicality), far_thresholds(own_typicality))
+            own = self._read(design.X)
+        self.recalibration_ = soften = Recalibration.fit(posteriors[true != UNSEEN], true[true != UNSEEN])
+        self.far_below_ = np.minimum(far_thresholds(typicality), far_thresholds(own[1]))
         coins = None if test is design else rng.random(max(design.subjects.max(), test.subjects.max()) + 1)
         far = is_far(typicality, self.far_below_)
         self.design_rows_ = Labelled(soften(posteriors), labels, far, design.subjects, coins)
-        posteriors, typicality = (own_posteriors, own_typicality) if test is design else self._read(test.X)
+        posteriors, typicality = own if test is design else self._read(test.X)
         far = is_far(typicality, self.far_below_)
         self.test_rows_ = Labelled(soften(posteriors), self._indices(test.y), far, test.subjects, coins)
 
@@ -295,6 +342,14 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         return table.T.rename_axis("max_error")
 
     @property
+    def column_names_(self) -> list[Any] | None:
+        return self.schema_.names if self.schema_ else None
+
+    @property
+    def _is_frozen(self) -> bool:
+        return isinstance(self.estimator, FrozenEstimator)
+
+    @property
     def n_features_in_(self) -> int:
         return self.estimator_.n_features_in_
 
@@ -340,11 +395,7 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         return self
 
     def _read(self, X: Any) -> tuple[Array, Array]:
-        # Some estimators take columns by position, whatever their names.
-        if self.column_names_ and hasattr(X, "columns") and list(X.columns) != self.column_names_:
-            if missing := [name for name in self.column_names_ if name not in X.columns]:
-                raise ValueError(f"X lacks these of the columns that the model was fitted on: {missing}.")
-            X = X[self.column_names_]
+        X = self.schema_.conform(X) if self.schema_ and is_frame(X) else X
         return read_together(self.members_, X, len(self.classes_))
 
     def _posteriors(self, X: Any) -> tuple[Array, Array]:

@@ -14,12 +14,14 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from mixlib.decide.problem import UNSEEN, check_posteriors, unrelated
 from mixlib.density import GaussianMixture
 from mixlib.folds import copies_as_subjects
 from mixlib.jit import Array, Progress
+from mixlib.prepare.schema import as_frame, is_frame
 
 PERCENTILE_ROWS = 100  # the fewest rows that have a first percentile
 FAR_MARGIN = 4  # in log-density: it puts the threshold of a Gaussian in the plane 4.7 deviations out
@@ -33,7 +35,6 @@ class Examples(NamedTuple):
     y: Array
     subjects: Array
     grouped: bool  # whether the user named the subjects
-    numbered: bool  # whether the user's labels are 0, 1, 2, ...
 
     def take(self, rows: Array) -> "Examples":
         return self._replace(X=_take_rows(self.X, rows), y=self.y[rows], subjects=self.subjects[rows])
@@ -58,16 +59,10 @@ class Fitted:
         """Fit a copy of the estimator, unless it is frozen."""
         if isinstance(estimator, FrozenEstimator):
             return cls(estimator, np.searchsorted(classes, estimator.classes_))
-        present, renumbered = np.unique(examples.y, return_inverse=True)
+        present = np.unique(examples.y)
         estimator = estimator if len(present) > 1 else DummyClassifier()  # a fold can hold all of a class
         groups = dict.fromkeys(_groups_parameter(estimator) if examples.grouped else [], examples.subjects)
-        try:
-            fitted = clone(estimator).fit(examples.X, examples.y, **groups)
-        except ValueError:
-            if not examples.numbered or np.array_equal(renumbered, examples.y):
-                raise
-            # XGBoost takes only the labels 0, 1, 2, ..., and a part of the rows can lack one of them.
-            fitted = clone(estimator).fit(examples.X, renumbered, **groups)
+        fitted = clone(estimator).fit(examples.X, examples.y, **groups)
         order = np.argsort(np.argsort(fitted.classes_))
         return cls(fitted, np.searchsorted(classes, present[order]))
 
@@ -143,22 +138,24 @@ def _groups_parameter(estimator: Any) -> list[str]:
     """The name under which the estimator's `fit` takes groups, if it does."""
     if isinstance(estimator, Pipeline):
         return [f"{estimator.steps[-1][0]}__{name}" for name in _groups_parameter(estimator[-1])]
-    splits_by_group = "Group" in type(getattr(estimator, "cv", None)).__name__
+    splitter = get_routing_for_object(getattr(estimator, "cv", None))
+    splits_by_group = splitter.consumes("split", ["groups"])
     return ["groups"] if splits_by_group or has_fit_parameter(estimator, "groups") else []
 
 
-def number_copies(X: Any, n_rows: int) -> Array:
+def number_copies(X: Any, n_rows: int, classes: Array | None = None) -> Array:
     """`copies_as_subjects` for whatever a classifier may take: text, empty cells, images or sparse rows."""
     if issparse(X):
         X = X.toarray() if X.shape[1] <= DENSE_COLUMNS else X @ unrelated(X.shape[1])
     try:
-        table = X if isinstance(X, pd.DataFrame) else pd.DataFrame(np.ma.asarray(X).reshape(n_rows, -1))
-        codes = [pd.factorize(column)[0] for _, column in table.items()]
+        table = as_frame(X if is_frame(X) else np.ma.asarray(X).reshape(n_rows, -1))
+        columns = [cells if cells.dtype.kind == "f" else pd.factorize(cells)[0] for _, cells in table.items()]
     except (TypeError, ValueError):  # rows of unequal shapes, or cells that can't be hashed
-        rows = X.to_numpy() if isinstance(X, pd.DataFrame) else X
-        codes = [pd.factorize(pd.Series([pickle.dumps(row) for row in rows]))[0]]
-    varying = [column for column in codes if np.ptp(column)]
-    return copies_as_subjects(np.array(varying, float).T) if varying else np.arange(n_rows)
+        rows = X.to_numpy() if is_frame(X) else X
+        columns = [pd.factorize(pd.Series([pickle.dumps(row) for row in rows]))[0]]
+    return copies_as_subjects(
+        pd.DataFrame(dict(enumerate(columns))).to_numpy(float, na_value=np.nan), classes
+    )
 
 
 def far_thresholds(typicality: Array) -> Array:

@@ -82,6 +82,9 @@ class AutoClass(MixtureDensity):
         The most cycles in a try.
     tol : float
         A try ends when the gain still to come in mean log-likelihood is under this.
+    missing_values : "auto", list or None
+        The values that stand for an empty cell, besides NaN. "auto" takes those that lie apart from the rest
+        of their column and are conventional: all nines, an integer type's extreme, or 1e19 and over.
     random_state : int, Generator, RandomState or None
     verbose : bool
         Whether to show a progress bar.
@@ -118,6 +121,7 @@ class AutoClass(MixtureDensity):
         error: Any = "auto",
         max_iter: int = 200,
         tol: float = 1e-3,
+        missing_values: Any = "auto",
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -125,6 +129,7 @@ class AutoClass(MixtureDensity):
         self.error = error
         self.max_iter = max_iter
         self.tol = tol
+        self.missing_values = missing_values
         self.random_state = random_state
         self.verbose = verbose
 

@@ -21,6 +21,7 @@ class Density(DensityMixin, Estimator):
     mixture_: Mixture
     preparation_: Columns
     random_state: Any
+    missing_values: Any = "auto"
     _input_tags = {"allow_nan": True}
 
     def _fit(self, X: Array, step: Array) -> Mixture:
@@ -31,7 +32,7 @@ class Density(DensityMixin, Estimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the rows of X, an array or DataFrame of numbers that may have missing cells. `y` is unused."""
         X = check_rows(self, X, reset=True)
-        return self.fit_prepared(*prepare(X, vars(self).get("feature_names_in_")))
+        return self.fit_prepared(*prepare(X, self.missing_values, vars(self).get("feature_names_in_")))
 
     def fit_prepared(self, X: Array, columns: Columns, **options: Any) -> Self:
         """Fit rows of a table that is prepared already, such as those of one class."""
@@ -41,6 +42,10 @@ class Density(DensityMixin, Estimator):
             X = np.where(unseen, columns.centre, X)
         with one_blas_thread(X.size):
             mixture = self._fit(X, columns.step, **options)
+        if not all(np.isfinite(part).all() for part in (mixture.centre, *mixture.parts)):
+            raise ValueError(
+                f"{self!r} fitted parameters that aren't finite. Does its _fit allow for NaN cells?"
+            )
         self.mixture_ = mixture if unseen is None else mixture.with_noise(unseen * columns.spread**2)
         return self
 

@@ -30,6 +30,9 @@ class GreedyMixture(MixtureDensity):
         The number of folds. With None, the mixture grows to `max_components`.
     guarded : bool
         False is the published method. True adds the guards of `mixlib.density.growth.GuardedGrowth`.
+    missing_values : "auto", list or None
+        The values that stand for an empty cell, besides NaN. "auto" takes those that lie apart from the rest
+        of their column and are conventional: all nines, an integer type's extreme, or 1e19 and over.
     random_state : int, Generator, RandomState or None
     verbose : bool
         Whether to show a progress bar.
@@ -58,12 +61,14 @@ class GreedyMixture(MixtureDensity):
         *,
         cv: int | None = 10,
         guarded: bool = True,
+        missing_values: Any = "auto",
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
         self.max_components = max_components
         self.cv = cv
         self.guarded = guarded
+        self.missing_values = missing_values
         self.random_state = random_state
         self.verbose = verbose
 

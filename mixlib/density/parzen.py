@@ -63,6 +63,9 @@ class Parzen(Density):
         Whether "cv" finds one width for all columns, as in Jrad et al. That depends on their units.
     cv : int
         The number of folds.
+    missing_values : "auto", list or None
+        The values that stand for an empty cell, besides NaN. "auto" takes those that lie apart from the rest
+        of their column and are conventional: all nines, an integer type's extreme, or 1e19 and over.
     random_state : int, Generator, RandomState or None
 
     Attributes
@@ -81,11 +84,18 @@ class Parzen(Density):
     """
 
     def __init__(
-        self, bandwidth: Any = "cv", *, isotropic: bool = False, cv: int = 10, random_state: Any = None
+        self,
+        bandwidth: Any = "cv",
+        *,
+        isotropic: bool = False,
+        cv: int = 10,
+        missing_values: Any = "auto",
+        random_state: Any = None,
     ) -> None:
         self.bandwidth = bandwidth
         self.isotropic = isotropic
         self.cv = cv
+        self.missing_values = missing_values
         self.random_state = random_state
 
     def _fit(self, X: Array, step: Array) -> Mixture:

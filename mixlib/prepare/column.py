@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections import Counter
 from dataclasses import dataclass, field, replace
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -51,13 +51,15 @@ class Column:
         column = column._with_levels(cells, np.arange(len(cells)) if subjects is None else subjects)
         written = [cell for cell in cells.unique() if not is_blank(cell)]
         numerals = [numeral for numeral in map(read_numeral, written) if numeral.values]
+        unit = mode([numeral.unit for numeral in numerals] or [""])
+        numerals = [numeral for numeral in numerals if numeral.unit == unit]
         n_words, few = len(written) - len(numerals), len(numerals) <= min(FEW_LEVELS, len(cells) / 2)
         padded = any(re.fullmatch(r"0\d+", str(cell)) for cell in written)
         if column.dtype == "category" or padded or n_words >= len(numerals) or (n_words and few):
             return replace(column, kind=LEVELS)
         return replace(
             column,
-            unit=Counter(numeral.unit for numeral in numerals).most_common(1)[0][0],
+            unit=unit,
             decimal=(mark := decimal_mark(numerals) or decimal or "."),
             grouped=any(",."[mark == ","] in str(cell) for cell in written),
         )
@@ -110,7 +112,7 @@ class Column:
         return np.array([written.get(_as_written(x), meant.get(_meaning(x), np.nan)) for x in cells], float)
 
     def conform(self, cells: pd.Series, decimal: str = "") -> pd.Series:
-        """The cells in the type and spelling that `fit` saw, for an estimator that doesn't read them itself."""
+        """The cells in the type and spelling that `fit` saw, for an estimator that knows no others."""
         if self.kind == OTHER or (str(cells.dtype) == self.dtype and cells.dtype.kind != "O"):
             return cells
         if not self.levels:

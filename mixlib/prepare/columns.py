@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mixlib.jit import Array, kernel
-from mixlib.prepare.fills import Fills, find_fills, without_fills
+from mixlib.prepare.missing import Values, announce, find_codes, find_detached, is_auto, without
 from mixlib.prepare.redundancy import Redundancy
 
 SAMPLE = 512  # evenly spaced rows, enough for a quantile
@@ -42,7 +42,7 @@ class Columns:
     step: Array
     empty: Array
     kept: Array
-    fills: Fills = field(default_factory=dict)
+    fills: Values = field(default_factory=dict)
 
     @property
     def blur(self) -> Array:
@@ -56,16 +56,24 @@ class Columns:
 
     def apply(self, X: Array) -> Array:
         """New rows, with the cells that this table took for missing as NaN."""
-        X = without_fills(X, self.fills)
+        X = without(X, self.fills)
         return np.where(self.empty, np.nan, X) if self.empty.any() else X
 
 
-def prepare(X: Array, names: Sequence[Any] | None = None) -> tuple[Array, Columns]:
-    """For an estimator that chooses its own size or width: X without fill values, and its columns."""
-    X, fills = find_fills(X, names)
-    columns = measure(X, CAREFUL_SAMPLE)
-    kept = Redundancy(X, columns.step).kept
-    return X, replace(columns, kept=kept if kept.any() else ~kept, fills=fills)
+def prepare(X: Array, missing_values: Any, names: Sequence[Any] | None = None) -> tuple[Array, Columns]:
+    """For an estimator that chooses its own size or width: the rows to fit, and their columns.
+
+    A real value that is detached stays in the rows, but has no say in its column's scale.
+    """
+    fills = find_codes(X, missing_values, names)
+    detached, wild = find_detached(X := without(X, fills))
+    if is_auto(missing_values):
+        announce("Left out of the fit as wild, unless you set missing_values", wild, names)
+        X = without(X, wild)
+    columns = measure(without(X, detached), CAREFUL_SAMPLE)
+    redundancy = Redundancy(X, columns.step)
+    kept = redundancy.kept if redundancy.kept.any() else ~redundancy.kept
+    return redundancy.complete(X), replace(columns, kept=kept, fills=fills)
 
 
 def measure(X: Array, n_rows: int = SAMPLE) -> Columns:

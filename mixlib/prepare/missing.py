@@ -6,6 +6,7 @@ column, and far more for a skewed one.
 
 - A value that occurs OFTEN is detached if the gap is over one tail, and one that occurs half as often if it
   is over two. Gaps are natural among few distinct values, so it must be over WILD / their number too.
+  A conventional code counts as occurring once more than it does.
 - A value that occurs once is *wild* if the gap is over WILD tails. It would decide any sum of squares, so it
   is left out of the fit. In a new row it is an outlier like any other.
 
@@ -80,12 +81,10 @@ def _beyond_a_gap(levels: Array, counts: Array) -> list[float]:
     """Those of a column's distinct values, sorted from one end, that are detached at that end."""
     # No more than one in OFTEN, so that a few distinct values are not cut into two equal clusters.
     for cut in range(min(MOST_DETACHED, max(len(levels) // OFTEN, 1), len(levels) - 2), 0, -1):
-        rest, n = levels[cut:], counts[cut - 1]
+        rest, n = levels[cut:], counts[cut - 1] + is_conventional(levels[cut - 1])
         quartile = rest[min(max(len(rest) // 4, SHORTEST_TAIL), len(rest) - 1)]
         gap = (levels[cut - 1] - rest[0]) / (rest[0] - quartile)
-        if gap > max(1, WILD / len(rest)) and (
-            gap > (OFTEN / n if n > 1 else WILD) or is_conventional(levels[cut - 1])
-        ):
+        if gap > max(1, WILD / len(rest), OFTEN / n if n > 1 else WILD):
             return levels[:cut].tolist()
     return []
 

@@ -57,7 +57,7 @@ class Schema:
         return {j: list(c.missing) for j, c in enumerate(self.columns) if c.missing and c.kind == NUMBERS}
 
     def read(self, X: Any) -> Array:
-        """X as numbers, with each level's position in place of the level. A cell that doesn't fit is refused."""
+        """X as numbers, with each level's position in its place. A cell that doesn't fit is refused."""
         if isinstance(X, np.ndarray) and X.dtype == float and self.is_numeric.all():
             return X
         return np.column_stack([_read_strictly(column, cells) for column, cells in self._pairs(X)])

@@ -19,8 +19,8 @@ from mixlib.decide.selective import ClassSelective
 from mixlib.density.base import Density
 from mixlib.images.features import GradientFeatures
 from mixlib.prepare.columns import measure
+from mixlib.prepare.encoding import Encoding
 from mixlib.prepare.redundancy import Redundancy
-from mixlib.prepare.table import Encoding
 from mixlib.prepare.warp import Warp
 from mixlib.storage.estimator import VERSION, Estimator
 

@@ -9,7 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.preprocessing import OneHotEncoder
 
 from mixlib.jit import Array
-from mixlib.prepare.table import LEAST_ROWS, MOST_LEVELS
+from mixlib.prepare.categories import LEAST_ROWS, MOST_LEVELS
 from mixlib.storage.estimator import Estimator
 
 
