@@ -30,7 +30,7 @@ _LANE = ir.IntType(32)
 
 
 class _Vector(types.Type):
-    pass
+    """numba's type for a vector."""
 
 
 _vector = _Vector("vector")
@@ -58,13 +58,10 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, args[0])
-    index = cgutils.unpack_tuple(builder, context.cast(builder, args[1], signature.args[1], _index(kind)))
+    integers = context.cast(builder, args[1], signature.args[1], types.UniTuple(types.intp, kind.ndim))
+    index = cgutils.unpack_tuple(builder, integers)
     pointer = cgutils.get_item_pointer(context, builder, kind, array, index, wraparound=False)
     return builder.bitcast(pointer, _FLOATS.as_pointer())
-
-
-def _index(array: Any) -> Any:
-    return types.UniTuple(types.intp, array.ndim)
 
 
 @_intrinsic
@@ -95,19 +92,15 @@ def _lanewise(emit: Callable[..., Any], returns: Any = _vector) -> Any:
     return intrinsic(lambda _, x, y: (returns(x, y), lower))
 
 
-def _extend(function: Any, emit: Callable[..., Any]) -> None:
+def _extend(function: Any, instruction: str) -> None:
     """Teach a Python operator about vectors."""
-    lanewise = _lanewise(emit)
+    lanewise = _lanewise(lambda b, x, y: getattr(b, instruction)(x, y, flags=("contract",)))
     overload(function)(lambda x, y: (lambda x, y: lanewise(x, y)) if _vector in (x, y) else None)
 
 
-def _arithmetic(name: str) -> Callable[..., Any]:
-    return lambda b, x, y: getattr(b, name)(x, y, flags=("contract",))
-
-
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _extend(getattr(operator, _name), _arithmetic(_instruction))
-    _extend(getattr(operator, "i" + _name), _arithmetic(_instruction))
+    _extend(getattr(operator, _name), _instruction)
+    _extend(getattr(operator, "i" + _name), _instruction)
 
 repeat = _lanewise(lambda b, x: x)
 total = _lanewise(_total, types.float64)
@@ -121,9 +114,8 @@ _exponent_as_low_bits = _lanewise(
     lambda b, x: b.bitcast(b.or_(b.lshr(b.bitcast(x, _INTS), _shift), _INTS([0x433 << 52] * LANES)), _FLOATS)
 )
 
-_WHOLE = (
-    2.0**52 + 1023
-)  # adding it rounds to an integer, which lands in the low bits with the exponent's bias
+# Adding this rounds to an integer, which lands in the low bits with the exponent's bias.
+_WHOLE = 2.0**52 + 1023
 _LN2 = math.log(2)
 _EXP = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
 _ATANH = tuple(2 / n for n in range(19, 0, -2))

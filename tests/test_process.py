@@ -1,6 +1,7 @@
 """What mixlib does to the process that runs it, and to numba's cache."""
 
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,14 +16,14 @@ from nbclient import NotebookClient
 from threadpoolctl import threadpool_info
 
 from mixlib import jit, simd
-from mixlib.jit import cache, fingerprint
+from mixlib.jit import cache, compiling, fingerprint
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs a terminal or a limit on file size")
 # Importing the estimators takes most of a short process's time.
 WITHOUT_ESTIMATORS = f"""
 import sys, types
 sys.modules["mixlib"] = types.ModuleType("mixlib")
-sys.modules["mixlib"].__path__ = [{str(Path(jit.__file__).parent)!r}]
+sys.modules["mixlib"].__path__ = [{str(Path(simd.__file__).parent)!r}]
 """
 KERNEL = """
 from mixlib.jit import kernel
@@ -105,7 +106,7 @@ def test_a_constant_reached_through_its_module_is_in_the_key(load_kernel, monkey
 
 @pytest.mark.parametrize(
     "owner, name, value",
-    [(simd, "LANES", 4), (numba.config, "BOUNDSCHECK", 1), (jit, "FASTMATH", {"nsz"})],
+    [(simd, "LANES", 4), (numba.config, "BOUNDSCHECK", 1), (compiling, "FASTMATH", {"nsz"})],
     ids=["vector width", "numba's settings", "options"],
 )
 def test_what_shapes_the_code_is_in_the_key(load_kernel, monkeypatch, owner, name, value):
@@ -117,6 +118,39 @@ def test_what_shapes_the_code_is_in_the_key(load_kernel, monkeypatch, owner, nam
 
 def test_the_settings_in_the_key_are_numbas():
     assert all(hasattr(numba.config, name) for name in fingerprint.SETTINGS)
+
+
+@pytest.mark.parametrize("replaced_by_a_file", [False, True])
+@pytest.mark.parametrize("used", [False, True])
+def test_losing_the_caches_folder_costs_only_a_compilation(load_kernel, tmp_path, replaced_by_a_file, used):
+    triple = load_kernel()
+    if used:
+        triple(0.5)
+    shutil.rmtree(tmp_path / "cache")
+    if replaced_by_a_file:
+        (tmp_path / "cache").touch()
+    assert triple(2) == 6
+
+
+@pytest.mark.parametrize("before", ["", "job()"], ids=["first use", "used already"])
+@pytest.mark.parametrize(
+    "later",
+    [
+        "threading.Thread(target=lambda: (threading.main_thread().join(), job())).start()",
+        "atexit.register(job)",
+    ],
+    ids=["thread", "atexit"],
+)
+def test_kernels_run_after_the_main_thread_has_ended(folder, before, later):
+    code = f"""
+import atexit, threading
+from tripling import triple
+from mixlib.jit import in_pieces
+job = lambda: print(sum(in_pieces(lambda start, stop: triple(stop - start), 12, 1e12)))
+{before}
+{later}
+"""
+    assert python(code, NUMBA_NUM_THREADS="2").split() == ["36"] * (1 + bool(before))
 
 
 @posix

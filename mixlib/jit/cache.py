@@ -11,12 +11,20 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from numba.core.caching import IndexDataCacheFile
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.serialize import dumps
 
 from mixlib.jit.fingerprint import digest
 
 NOTICE = "mixlib is compiling its kernels for this machine. That takes some seconds, on first use only."
+
+
+class OptionalCache(FunctionCache):
+    """A cache that may have no room, or whose folder may be lost while the program runs."""
+
+    def save_overload(self, signature: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, data)
 
 
 class CheckedFiles(IndexDataCacheFile):
@@ -31,8 +39,7 @@ class CheckedFiles(IndexDataCacheFile):
 
     def save(self, key: Any, data: Any) -> None:
         code = dumps(data)
-        with suppress(OSError):  # no room
-            super().save(key, (digest(key, hashlib.sha256(code).digest()), code))
+        super().save(key, (digest(key, hashlib.sha256(code).digest()), code))
 
     def _load_index(self) -> Any:
         with suppress(Exception):
