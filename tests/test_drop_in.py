@@ -1,5 +1,6 @@
 """What scripts that were written for scikit-learn's GaussianMixture do with it."""
 
+import copy
 import pickle
 from itertools import permutations
 
@@ -16,6 +17,7 @@ from mixlib import GaussianMixture
 
 X, LABELS = naive.clusters()
 KINDS = "full", "tied", "diag", "spherical"
+ARRAYS = "weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_"
 each_kind = pytest.mark.parametrize("kind", KINDS)
 
 
@@ -53,6 +55,63 @@ def test_an_edit_takes_effect_or_is_refused(kind):
     model.weights_, model.covariances_ = [0.5, 0.5], model.covariances_[:2]
     assert model.predict_proba(X).shape == (300, 2)
     assert_allclose(model.fit(X).score_samples(X), before)
+
+
+def edited(model, cut, names):
+    model = copy.deepcopy(model)
+    for name in names:
+        setattr(model, name, cut(name, getattr(model, name)))
+    return model
+
+
+def twins(kind):
+    """Our fit and scikit-learn's, with the same parameters, and their rows."""
+    rows = load_iris().data
+    ours, theirs = (
+        GaussianMixture(3, kind, random_state=0).fit(rows),
+        mixture.GaussianMixture(3, covariance_type=kind),
+    )
+    for name in ARRAYS:
+        setattr(theirs, name, getattr(ours, name))
+    return ours, theirs, rows
+
+
+@each_kind
+@pytest.mark.parametrize("components", [[2, 0, 1], [2, 1]], ids=["sorted", "cut down"])
+def test_components_can_be_picked_from_each_array_in_any_order(kind, components):
+    def cut(name, value):
+        return value if kind == "tied" and name in ARRAYS[2:] else value[components]
+
+    ours, theirs, rows = twins(kind)
+    theirs = edited(theirs, cut, ARRAYS)
+    for names in [*permutations(ARRAYS), *(["means_", spread, "weights_"] for spread in ARRAYS[2:])]:
+        model = edited(ours, cut, names)
+        assert_allclose(model.score_samples(rows), theirs.score_samples(rows))
+        for name in ARRAYS:
+            assert_allclose(getattr(model, name), getattr(theirs, name), atol=1e-9)
+    assert model.sample(5)[1].max() < len(components)
+
+
+@each_kind
+def test_columns_can_be_cut_from_each_array_in_any_order(kind):
+    def cut(name, value):
+        if name == "weights_" or (kind == "spherical" and name != "means_"):
+            return value
+        return value[..., :2, :2] if kind in ("full", "tied") and name != "means_" else value[:, :2]
+
+    ours, theirs, rows = twins(kind)
+    expected = edited(theirs, cut, ARRAYS).score_samples(rows[:, :2])
+    for names in [*permutations(ARRAYS[1:]), *permutations(ARRAYS[1:3])]:
+        assert_allclose(edited(ours, cut, names).score_samples(rows[:, :2]), expected)
+
+
+def test_an_orthogonal_mixture_keeps_its_axes_when_sorted_and_names_them_when_cut():
+    model = GaussianMixture(3, "orthogonal", random_state=0).fit(X)
+    assert_allclose(
+        edited(model, lambda _, value: value[::-1], ARRAYS).score_samples(X), model.score_samples(X)
+    )
+    with pytest.raises(ValueError, match=r"rotation_ must have shape \(1, 1\)"):
+        edited(model, lambda _, value: value[:, :1], ARRAYS[1:]).score(X[:, :1])
 
 
 @each_kind

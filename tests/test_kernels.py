@@ -84,7 +84,7 @@ def test_one_weighted_iteration(n, d, k, full):
 @shapes
 @both_kinds
 def test_a_large_table_gives_the_same_sums_before_and_after_it_is_packed(n, d, k, full, monkeypatch):
-    monkeypatch.setattr("mixlib.density.rows.LARGE", 0)
+    monkeypatch.setattr("mixlib.density.fast.rows.LARGE", 0)
     rng = np.random.default_rng(n)
     rows = PackedRows(rng.normal(size=(n, d)), rng.uniform(size=n), rng.normal(size=d))
     weights, means, covariances = naive.random_mixture(rng, k, d, full)

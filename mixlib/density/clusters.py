@@ -14,7 +14,8 @@ from mixlib.jit import Array
 
 # The axes of `covariances_` for each type: k components, and d columns.
 AXES = {"full": "kdd", "tied": "dd", "diag": "kd", "spherical": "k", "orthogonal": "kd"}
-PARAMETERS = "weights_", "means_", "covariances_", "rotation_"
+# Where several of these were set, the first counts, since scikit-learn scores rows by that one.
+SPREADS = "precisions_cholesky_", "covariances_", "precisions_"
 WEIGHT_ROUNDING = 1e-6  # in their sum; single precision leaves less
 
 
@@ -24,52 +25,90 @@ def is_full(kind: str) -> bool:
 
 
 def check_mixing_weights(weights: Any, name: str, k: int) -> Array:
+    """Their sum may be under 1, as it is once some of a mixture's components are cut away."""
     weights = check_array(weights, name, (k,))
-    if weights.min() < 0 or abs(weights.sum() - 1) > WEIGHT_ROUNDING:
-        raise ValueError(f"{name} must not be negative, and must sum to 1.")
+    if weights.min() < 0 or not 0 < weights.sum() < 1 + WEIGHT_ROUNDING:
+        raise ValueError(f"{name} must not be negative, and must sum to 1 or less.")
     return weights
 
 
 def check_matrices(values: Any, name: str, kind: str, k: int, d: int) -> Array:
-    """Covariances or precisions in scikit-learn's shape for `kind`, as (k, r, d)."""
-    matrices = np.empty((k, d if is_full(kind) else 1, d))
+    """Covariances, precisions or their factors in scikit-learn's shape for `kind`, as covariances (k, r, d).
+
+    `name` says which of the three they are.
+    """
+    full, matrices = is_full(kind), np.empty((k, d if is_full(kind) else 1, d))
     values = check_array(values, name, tuple({"k": k, "d": d}[axis] for axis in AXES[kind]))
-    matrices[:] = values if is_full(kind) else values.reshape(k, 1, -1)
-    offsets, _ = factorise(np.ones(k), matrices, np.zeros(d))
-    if not np.isfinite(offsets).all():
+    matrices[:] = values if full else values.reshape(k, 1, -1)
+    if name == "precisions_cholesky_":
+        matrices = matrices @ matrices.mT if full else matrices**2
+    if not np.isfinite(factorise(np.ones(k), matrices, np.zeros(d))[0]).all():
         raise ValueError(f"{name} must be positive definite.")
-    return matrices
+    return matrices if name == "covariances_" else _inverse(matrices, kind)
 
 
-def _parameter(read: Callable[["MixtureDensity"], Array]) -> Any:
+def _inverse(values: Array, kind: str) -> Array:
+    return np.linalg.inv(values) if is_full(kind) else 1 / values
+
+
+def _covariances(mixture: Mixture, kind: str) -> Array:
+    if is_full(kind):
+        return mixture.covariances[0] if kind == "tied" else mixture.covariances
+    return mixture.variances.min(axis=1) if kind == "spherical" else mixture.variances
+
+
+def _precisions_cholesky(mixture: Mixture, kind: str) -> Array:
+    """The upper triangular U with U U' = precision, or 1 / deviation where covariances are diagonal."""
+    covariances = _covariances(mixture, kind)
+    return _inverse(np.linalg.cholesky(covariances).mT if is_full(kind) else np.sqrt(covariances), kind)
+
+
+def _rotation(mixture: Mixture, kind: str) -> Array:
+    return mixture.transform.T if mixture.transform.size else np.eye(len(mixture.centre))
+
+
+def _parameter(name: str, read: Callable[[Mixture, str], Array]) -> Any:
     """A fitted attribute that can be set whole. It is read-only, since an edit would not reach `mixture_`."""
-    name = read.__name__
 
     def get(model: "MixtureDensity") -> Array:
-        if "mixture_" not in vars(model) and name not in model._given:
-            raise NotFittedError(f"This {type(model).__name__} has no {name} yet. Call fit, or set it.")
-        value = (read(model) if "mixture_" in vars(model) else model._given[name]).view()
+        if "mixture_" not in vars(model) and name in model._given:
+            value = model._given[name].view()
+        else:
+            mixture = vars(model).get("mixture_") or model._replaced or model.mixture_
+            value = read(mixture, model.covariance_type).view()
         value.flags.writeable = False
         return value
 
     def put(model: "MixtureDensity", value: Any) -> None:
         if "mixture_" in vars(model):
-            model._given = {other: getattr(model, other) for other in PARAMETERS}
-            del model.mixture_
+            model._replaced, model._given = vars(model).pop("mixture_"), {}
         model._given = model._given | {name: np.array(value, dtype=np.float64)}
         if name == "means_":
             model.n_features_in_ = np.shape(value)[-1]
+            if "preparation_" in vars(model) and len(model.preparation_.centre) != model.n_features_in_:
+                del model.preparation_  # it describes other columns
 
     return property(get, put)
 
 
 class MixtureDensity(Density):
     """Setting `weights_`, `means_` and one of `covariances_`, `precisions_` and `precisions_cholesky_`, in
-    any order, builds a model from given parameters. They are checked when the model is first used.
+    any order, builds a model from given parameters.
+
+    Setting one attribute of a fitted model leaves the others as they were, so that each can be sorted or cut
+    down in turn. They are checked, and brought into agreement, when the model is next used.
     """
 
     covariance_type: str
-    _given: dict[str, Array] = {}
+    _given: dict[str, Array] = {}  # the attributes that have been set since the model was last used
+    _replaced: Mixture | None = None  # what it was then
+
+    weights_ = _parameter("weights_", lambda mixture, _: mixture.weights)
+    means_ = _parameter("means_", lambda mixture, _: mixture.to_data(mixture.means))
+    covariances_ = _parameter("covariances_", _covariances)
+    precisions_ = _parameter("precisions_", lambda mixture, kind: _inverse(_covariances(mixture, kind), kind))
+    precisions_cholesky_ = _parameter("precisions_cholesky_", _precisions_cholesky)
+    rotation_ = _parameter("rotation_", _rotation)
 
     def predict_proba(self, X: Any) -> Array:
         """Each component's responsibility for each row: (rows, components)."""
@@ -100,60 +139,19 @@ class MixtureDensity(Density):
     def n_components_(self) -> int:
         return len(self.mixture_.weights)
 
-    @property
-    def precisions_(self) -> Array:
-        return self._inverse(self.covariances_)
-
-    @precisions_.setter
-    def precisions_(self, precisions: Any) -> None:
-        self.covariances_ = self._inverse(np.asarray(precisions))
-
-    @property
-    def precisions_cholesky_(self) -> Array:
-        """The upper triangular U with U U' = precision, or 1 / deviation where covariances are diagonal."""
-        if is_full(self.covariance_type):
-            return self._inverse(np.linalg.cholesky(self.covariances_).mT)
-        return self._inverse(np.sqrt(self.covariances_))
-
-    @precisions_cholesky_.setter
-    def precisions_cholesky_(self, factors: Any) -> None:
-        factors = np.asarray(factors)
-        self.precisions_ = factors @ factors.mT if is_full(self.covariance_type) else factors**2
-
-    def _inverse(self, values: Array) -> Array:
-        inverse = np.linalg.inv(values) if is_full(self.covariance_type) else 1 / values
-        inverse.flags.writeable = False
-        return inverse
-
-    @_parameter
-    def weights_(self) -> Array:
-        return self.mixture_.weights
-
-    @_parameter
-    def means_(self) -> Array:
-        return self.mixture_.to_data(self.mixture_.means)
-
-    @_parameter
-    def covariances_(self) -> Array:
-        kind, mixture = self.covariance_type, self.mixture_
-        if is_full(kind):
-            return mixture.covariances[0] if kind == "tied" else mixture.covariances
-        return mixture.variances.min(axis=1) if kind == "spherical" else mixture.variances
-
-    @_parameter
-    def rotation_(self) -> Array:
-        transform = self.mixture_.transform
-        return transform.T if transform.size else np.eye(len(self.mixture_.centre))
-
     @cached_property
     def mixture_(self) -> Mixture:  # type: ignore[override]
-        """Built from the parameters that were set. `fit` assigns it directly."""
-        k, d = np.atleast_2d(self.means_).shape
+        """Built from the attributes that were set. `fit` assigns it directly."""
+        spreads = [name for name in SPREADS if name in self._given]
+        if not self._replaced and not (spreads and {"weights_", "means_"} <= self._given.keys()):
+            raise NotFittedError("Call fit first, or set weights_, means_ and covariances_.")
+        (k, d), spread = np.atleast_2d(self.means_).shape, spreads[0] if spreads else "covariances_"
         means = check_array(self.means_, "means_", (k, d))
         weights = check_mixing_weights(self.weights_, "weights_", k)
-        covariances = check_matrices(self.covariances_, "covariances_", self.covariance_type, k, d)
-        centre, rotation = weights @ means, self._given.get("rotation_", np.eye(d))
-        transform = IDENTITY if np.array_equal(rotation, np.eye(d)) else rotation.T.copy()
+        covariances = check_matrices(getattr(self, spread), spread, self.covariance_type, k, d)
+        centre, transform = np.average(means, axis=0, weights=weights), IDENTITY
+        if "rotation_" in self._given or (self._replaced and self._replaced.transform.size):
+            transform = check_array(self.rotation_, "rotation_", (d, d)).T.copy()
         return Mixture(weights, to_components(means, centre, transform), covariances, centre, transform)
 
 

@@ -203,7 +203,7 @@ class GaussianMixture(MixtureDensity):
     def _climb(self, X: Array, weights: Array, progress: Callable[[int], object]) -> em.Climb:
         """Find a start, and run EM from it on all rows."""
         kind, earlier, settled = self.covariance_type, em.NO_TRACE, False
-        if self.warm_start and "mixture_" in vars(self):
+        if self.warm_start and hasattr(self, "mixture_"):
             last, earlier = self.mixture_, vars(self).get("_history", earlier)
             check_array(last.means, "Under warm_start, means_", (self.n_components, X.shape[1]))
             rows, start = PackedRows(X, weights, last.centre, last.transform), last.parts
@@ -236,8 +236,7 @@ class GaussianMixture(MixtureDensity):
             means = check_array(self.means_init, "means_init", (k, d))
             given[1] = to_components(means, rows.centre, rows.transform)
         if self.precisions_init is not None:
-            precisions = check_matrices(self.precisions_init, "precisions_init", kind, k, d)
-            given[2] = np.linalg.inv(precisions) if is_full(kind) else 1 / precisions
+            given[2] = check_matrices(self.precisions_init, "precisions_init", kind, k, d)
         if all(part is not None for part in given):
             return given, False
 

@@ -146,7 +146,7 @@ class Mixture:
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         require_memory(3 * DOUBLE * n * len(self.centre), f"A sample of {n:,} rows")
-        labels = rng.choice(len(self.weights), size=n, p=self.weights)
+        labels = rng.choice(len(self.weights), size=n, p=self.weights / self.weights.sum())
         noise = rng.standard_normal((n, len(self.centre)))
         if not self.full:
             noise *= np.sqrt(self.covariances[labels, 0])
