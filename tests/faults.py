@@ -96,7 +96,7 @@ FAULTS = [
     ),
     Fault(
         "The two estimators are swapped",
-        "workbook/toys/__init__.py",
+        "workbook/toys/trials.py",
         "DENSITIES[estimator], X",
         'DENSITIES["parzen" if estimator == "gmm" else "gmm"], X',
         "notebooks/02-jrad.ipynb",

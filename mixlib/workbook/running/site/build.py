@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from mixlib.datasets import ROOT
 from mixlib.workbook.running.project import write_files
 from mixlib.workbook.running.site.pages import site_sources
 
@@ -35,7 +36,7 @@ def render_site(folder: Path) -> Path:
         write_files(sources, site_sources())
         write_files(built, _mathjax())
         sphinx = [sys.executable, "-P", "-m", "sphinx", "--quiet", "--fail-on-warning", "--no-color"]
-        folders = ["--conf-dir", Path(__file__).parent, "--doctree-dir", work / "doctrees", sources, built]
+        folders = ["--conf-dir", ROOT / "docs", "--doctree-dir", work / "doctrees", sources, built]
         run = subprocess.run([*sphinx, *map(str, folders)], capture_output=True, text=True, errors="replace")
         faults = run.stderr.replace(str(sources), ".") if run.returncode else "\n".join(dead_links(built))
         if run.returncode or faults:
