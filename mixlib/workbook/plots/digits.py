@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from mixlib.density.autoclass import STABLE
 from mixlib.jit import Array
-from mixlib.workbook.plots.style import COLOURS, subplots
+from mixlib.workbook.plots.style import COLOURS, subplots, with_legend
 
 MARKERS = "os^Dv"
 
@@ -65,10 +65,9 @@ def plot_scores(searches: Mapping[int, pd.DataFrame], published: Mapping[int, in
         ax.margins(x=0.08)
     ax.set_yscale("symlog", linthresh=100, linscale=0.5)
     ax.set_ylim(ax.get_ylim()[1] * 2, -50)
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     figure.supxlabel("Components", fontsize=10)
     figure.supylabel("Score below the digit's best", fontsize=10)
-    return figure
+    return with_legend(ax)
 
 
 def plot_choices(choices: pd.DataFrame, published: Sequence[int]) -> Figure:
@@ -82,8 +81,7 @@ def plot_choices(choices: pd.DataFrame, published: Sequence[int]) -> Figure:
     )
     ax.set(xlabel="Digit", ylabel="Components", xticks=digits)
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(loc="outside upper center", ncols=2)
-    return figure
+    return with_legend(ax)
 
 
 def plot_lines(
@@ -102,9 +100,7 @@ def plot_lines(
         ticks = table.index[:: 1 + len(table) // 16]
         ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         ax.minorticks_off()
-    if table.shape[1] > 1:
-        figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=table.shape[1])
-    return figure
+    return with_legend(ax) if table.shape[1] > 1 else figure
 
 
 def plot_pseudo_probabilities(X: Array, y: Array, models: Mapping[str, Any]) -> Figure:
@@ -117,8 +113,7 @@ def plot_pseudo_probabilities(X: Array, y: Array, models: Mapping[str, Any]) -> 
             ax.plot(X[y == c], np.full(np.sum(y == c), -0.05 - 0.05 * c), "|", color=COLOURS[c], alpha=0.3)
         ax.set(title=name, xlabel="x")
     axes[0].set_ylabel("Pseudo-probability f")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
-    return figure
+    return with_legend(axes[0])
 
 
 def plot_intervals(table: pd.DataFrame, label: str, reference: float | None = 0.0) -> Figure:
@@ -131,8 +126,7 @@ def plot_intervals(table: pd.DataFrame, label: str, reference: float | None = 0.
     ax.plot(table["mean"], rows, "o", color=COLOURS[0], label="mean")
     ax.set_yticks(rows, [", ".join(map(str, np.atleast_1d(name))) for name in table.index])
     ax.set(xlabel=label, ylim=(len(table) - 0.5, -0.5))
-    figure.legend(loc="outside upper right", ncols=2)
-    return figure
+    return with_legend(ax, "upper right")
 
 
 def plot_claims(gaps: Mapping[str, pd.DataFrame], label: str) -> Figure:
@@ -155,5 +149,4 @@ def plot_claims(gaps: Mapping[str, pd.DataFrame], label: str) -> Figure:
         ax.set_yticks(range(len(names)), names)
         ax.set(title=claim, ylim=(len(names) - 0.4, -0.6))
     ax.set_xlabel(label)
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper right", ncols=len(gaps))
-    return figure
+    return with_legend(ax, "upper right")

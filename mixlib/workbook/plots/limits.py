@@ -1,41 +1,36 @@
 """Pictures for the notebooks on limits that hold."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
-from mixlib.workbook.plots.style import COLOURS, subplots
+from mixlib.workbook.plots.style import COLOURS, subplots, with_legend
 
 
-def kept_and_loss(kept: pd.Series, loss: pd.Series, confidence: float, height: float) -> tuple[Any, Any]:
+def plot_kept_and_loss(kept: pd.Series, loss: pd.Series, confidence: float, labels: Sequence[str]) -> Any:
     """Bars of the share of training sets that keep their limits, beside bars of the mean loss.
 
-    Both are indexed by setting and method. Returns the figure and its two axes, with no labels or legend yet.
+    Both are indexed by setting and method. `labels` name the two axes.
     """
-    figure, axes = subplots(1, 2, figsize=(9.5, height), sharey=True)
-    settings, methods = kept.index.unique(0), kept.index.unique(1)
-    for i, method in enumerate(methods):
-        at = settings.get_indexer(kept[:, method].index) + 0.27 * (i - 1)
-        axes[0].barh(at, kept[:, method], 0.25, color=COLOURS[i], label=method)
-        axes[1].barh(at, loss[:, method], 0.25, color=COLOURS[i])
+    _, axes = subplots(1, 2, figsize=(9.5, 3.6), sharey=True)
+    for ax, values, label in zip(axes, (kept, loss), labels, strict=True):
+        table = values.unstack().loc[kept.index.unique(0), kept.index.unique(1)]
+        table.plot.barh(ax=ax, width=0.8, color=COLOURS, legend=False, xlabel=label, ylabel="")
     axes[0].axvline(confidence, color="black", linestyle="--", label="promised")
-    axes[0].set_yticks(range(len(settings)), settings)
-    axes[0].set_ylim(len(settings) - 0.5, -0.5)
+    axes[0].invert_yaxis()
     axes[0].xaxis.set_major_formatter(PercentFormatter(1))
-    return figure, axes
+    return with_legend(axes[0])
 
 
 def plot_price(summary: pd.DataFrame, confidence: float) -> Any:
     """The share of learning sets that keep both limits, beside the mean loss."""
-    labels = [(f"{problem}, {size} a class", calibration) for problem, size, calibration in summary.index]
-    summary = summary.set_axis(pd.MultiIndex.from_tuples(labels))
-    figure, axes = kept_and_loss(summary["both kept"] / summary["sets"], summary["loss"], confidence, 3.4)
-    axes[0].set_xlabel("The gain: learning sets that keep both limits")
-    axes[1].set_xlabel("The price: mean loss")
-    figure.legend(loc="outside right center")
-    return figure
+    index = [(f"{problem}, {size} a class", calibration) for problem, size, calibration in summary.index]
+    summary = summary.set_axis(pd.MultiIndex.from_tuples(index))
+    labels = "The gain: learning sets that keep both limits", "The price: mean loss"
+    return plot_kept_and_loss(summary["both kept"] / summary["sets"], summary["loss"], confidence, labels)
 
 
 def plot_schedule(table: pd.DataFrame) -> Any:

@@ -21,6 +21,14 @@ def subplots(*shape: int, **options: Any) -> tuple[Any, Any]:
     return figure, axes
 
 
+def with_legend(ax: Any, where: str = "upper center", **options: Any) -> Any:
+    """The figure, with a legend of what `ax` shows: in a row above its panels, or a column beside them."""
+    handles, labels = ax.get_legend_handles_labels()
+    columns = len(labels) if where.startswith("upper") else 1
+    ax.figure.legend(handles, labels, loc=f"outside {where}", ncols=columns, **options)
+    return ax.figure
+
+
 def use_style() -> None:
     """Give all later figures and tables the workbook's look, by setting matplotlib's and pandas's options.
 

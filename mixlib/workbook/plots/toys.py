@@ -11,7 +11,7 @@ from matplotlib.patches import Rectangle
 
 from mixlib.jit import Array
 from mixlib.workbook.plots.decisions import pixel_centres, plot_partition, set_legend
-from mixlib.workbook.plots.style import COLOURS, subplots
+from mixlib.workbook.plots.style import COLOURS, subplots, with_legend
 from mixlib.workbook.toys import CLASSES, NAMES, OPTIONS, PUBLISHED_LIMITS, Limits, PaperRule, load_toy
 
 
@@ -109,8 +109,7 @@ def plot_gaps(gaps: pd.DataFrame) -> Any:
         ax.set_xticks(stretches, [f"{stretch:.2g}" for stretch in stretches])
         ax.minorticks_off()
     axes[0, 0].set_ylabel("Lagrangian: GMM minus Parzen")
-    figure.legend(*ax.get_legend_handles_labels(), title="Rows a class", loc="outside right center")
-    return figure
+    return with_legend(ax, "right center", title="Rows a class")
 
 
 def plot_trials(trials: pd.DataFrame, by: str, limits: Limits = PUBLISHED_LIMITS) -> Any:
@@ -133,5 +132,4 @@ def plot_trials(trials: pd.DataFrame, by: str, limits: Limits = PUBLISHED_LIMITS
             ax.plot(rows["error"], rows["indistinct"], marker, color=colour, markersize=4, label=label)
         ax.set(title=f"{toy.name}, {sizes[j]} rows a class", xlabel="True error")
         ax.set_ylabel("" if j else "True indistinctness")
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside right center")
-    return figure
+    return with_legend(ax, "right center")
