@@ -2,19 +2,33 @@
 
 import csv
 import gzip
-from types import SimpleNamespace
+import io
+import lzma
+import os
+import zipfile
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.tree import DecisionTreeClassifier
 
+from mixlib import ConstrainedClassifier, checks
 from mixlib.workbook.running import run
 from mixlib.workbook.running.parameters import Faults
 from mixlib.workbook.table.answers import answer_rows, write_answers
-from mixlib.workbook.table.reading import NewRows, Table
+from mixlib.workbook.table.labelled import LabelledTable
+from mixlib.workbook.table.new_rows import read_new_rows
+from mixlib.workbook.table.reading import Table
 
 CLEAN = "kind,length,mass\n007,1.5,1200\n7,-2.25,3\n007,3,4.125\n7,0.5,1e-3\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def zipped(**members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return content.getvalue()
 
 
 @pytest.fixture
@@ -22,10 +36,10 @@ def read(tmp_path):
     def read(text, ignore=(), decimal="", encoding="utf-8", keep=(), name="t.csv"):
         if text is not None:
             (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        table = read.table = Table(tmp_path / name, ["kind"], encoding)
-        X, y = table.measurements("kind", ignore, decimal, keep), table.labels("kind")
+        table = read.table = LabelledTable(tmp_path / name, "kind", encoding, decimal)
+        X, read.schema = table.measurements(ignore, keep)
         table.check()
-        return X, y
+        return X, table.y
 
     return read
 
@@ -47,6 +61,11 @@ def read(tmp_path):
         (CLEAN.replace("\n", ",note\n"), {"ignore": ["Note"]}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
         (gzip.compress(EUROPEAN.encode()), {"name": "t.csv.gz"}),
+        (lzma.compress(CLEAN.encode()), {"name": "T.CSV.XZ"}),
+        (zipped(**{"t.csv": CLEAN, "__MACOSX/._t.csv": "\0", ".DS_Store": "\0"}), {"name": "t.zip"}),
+        (CLEAN.replace("\n", ",\n").replace("mass,", "mass"), {}),
+        (CLEAN.replace("\n", "\r"), {}),
+        ("length,kind,mass\n1.5,007,1200\n-2.25,7,3\n3,007,4.125\n.5,7,1e-3\nSource: our survey\n", {}),
         (CLEAN + "Total,2.75,1207.126\n", {}),
         (CLEAN + "".join(f"{label},1,2\n" for label in ["", "NA", "NA", "#N/A", "?"]), {}),
         (
@@ -75,11 +94,17 @@ def test_each_way_of_saving_gives_the_same_table(read, text, options):
             "Title\n\n" + CLEAN.replace("-2.25", "2 cm"),
             "'length' holds numbers, but 1 cell .*'2 cm' in line 5",
         ),
-        (CLEAN.replace("-2.25", '"2,25"'), "'2,25' in line 3"),
+        (CLEAN + "7,1\n", r"fewer cells than the header has in 1 row \(line 6\)"),
+        (CLEAN + "7,1,5,\n", r"fewer cells than the header has in 1 row \(line 6\)"),
+        ("x,kind\n1,0.5,a\n2,1.5,b\n", "in 2 rows .* Give every column a name"),
+        ('note,kind\n",a\nok,b\n",b\nok,a\n', "Line 2 has a stray quote.* down to line 4"),
+        (CLEAN.replace("-2.25", '"2"5'), "Line 3 has a stray quote"),
         (CLEAN.replace("-2.25", "1e999"), "'1e999' in line 3"),
-        (CLEAN + "7,1,2\n7,2,25,3\n", r"more cells than the header has in 1 row \(line 7\)"),
-        (CLEAN.replace("-2.25", '"2.25'), "can't be read. Near line 3, a quote is never closed"),
-        pytest.param(CLEAN + '7,"1,2\n' + "7,1,2\n" * 30_000, "Near line 5, a quote", id="long open quote"),
+        (CLEAN + "7,1,2\n7,2,25,3\n", r"fewer cells than the header has in 1 row \(line 7\)"),
+        (CLEAN.replace("-2.25", '"2.25'), "can't be read. Line 3 has a stray quote"),
+        pytest.param(
+            CLEAN + '7,"1,2\n' + "7,1,2\n" * 30_000, "Line 6 has a stray quote", id="long open quote"
+        ),
         (CLEAN + 2 * "Rose,1,2\nrose,1,2\n", "'Rose' in line 6, 'rose' in line 7"),
         (CLEAN.replace("007", "7"), "'kind' has 1 value in 4 rows"),
         ("kind,id\na,1\na,2\nb,3\nb,5\n", "no columns to learn from. 'id' is left out"),
@@ -110,8 +135,8 @@ def test_a_clean_file_of_any_length_is_read(tmp_path, row):
         assert cells["length"].tolist() == [f"{i}.5" for i in range(length)]
 
 
-def test_a_quoted_cell_may_span_lines_or_have_a_space_after_it(tmp_path):
-    (tmp_path / "t.csv").write_text('kind,note\n"a" ,"two\nlines"\nb,"x, y"')
+def test_a_quoted_cell_may_span_lines(tmp_path):
+    (tmp_path / "t.csv").write_text('kind,note\n"a","two\nlines"\nb,"x, y"')
     assert Table(tmp_path / "t.csv", ["kind"]).cells.to_numpy().tolist() == [
         ["a", "two\nlines"],
         ["b", "x, y"],
@@ -146,6 +171,30 @@ def test_an_excel_file_is_read_from_the_sheet_that_has_the_label(read, tmp_path)
 def test_a_file_that_is_not_what_its_name_says_is_not_blamed_on_the_encoding(read, name):
     with pytest.raises(Faults, match=f"{name}: it can't be read"):
         read(CLEAN, name=name)
+
+
+def test_a_workbook_is_read_as_it_looks(read, tmp_path):
+    rows = pd.DataFrame({"kind": list("aabb"), "x": ["3.750", "18,7", 2.125, 4]})
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        rows[:3].to_excel(book, sheet_name="Old", index=False)
+        rows.to_excel(book, sheet_name="Data", index=False)
+        book.book["Old"].sheet_state, book.book.active = "hidden", 1
+        book.book["Data"].merge_cells("A2:A3")
+    X, y = read(None, name="t.xlsx")
+    assert list(X.x) == [3750, 18.7, 2.125, 4] and list(y) == list("aabb")
+
+
+def test_columns_may_be_named_by_numbers_and_the_label_by_a_class(read):
+    X, y = read("400,410,kind\n" + 2 * "1e-6,2e-6,kind\n3e-6,4e-6,other\n")
+    assert list(X) == ["400", "410"] and list(y) == 2 * ["kind", "other"]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.zip", "t.xlsx"])
+def test_a_file_is_as_large_as_what_it_unpacks_to(read, monkeypatch, name):
+    monkeypatch.setattr(checks, "MAX_BYTES", 30 << 20)
+    text = CLEAN.encode() * 20_000
+    with pytest.raises(Faults, match="over the limit of 1 MiB"):
+        read({"t.csv": text, "t.csv.gz": gzip.compress(text)}.get(name) or zipped(t=text), name=name)
 
 
 def test_text_and_missing_cells_are_read_as_they_are(read):
@@ -183,7 +232,7 @@ def test_five_faults_come_in_one_message(read):
 
 
 def columns_of_300_rows():
-    """By name: values in a table sorted by class, and whether they are an identifier."""
+    """By name: values in a table sorted by class, and whether they give a row's place away."""
     rng, row = np.random.default_rng(0), np.arange(300)
     shuffled = lambda values: np.concatenate([rng.permutation(half) for half in np.split(values, 2)])  # noqa: E731
     return {
@@ -194,21 +243,26 @@ def columns_of_300_rows():
         "falling": (-3 * row, True),
         "restarting": (row % 150, True),
         "shuffled in each class": (shuffled(row + 1000 * (row >= 150) + row // 9), True),
-        "long": (shuffled(np.sort(rng.integers(10**7, 10**8, 300))), True),
+        "seconds": (1.7e9 + rng.exponential(60, 300).cumsum(), True),
+        "seconds, a little out of order": (60 * (row + rng.normal(0, 2, 300)), True),
+        "seconds, by class": (np.roll(rng.exponential(60, 300).cumsum(), 150), True),
         "subjects in order": (row // 5, True),
         "subjects in runs": (rng.choice(9999, 30, replace=False).repeat(10), True),
-        "subjects shuffled": (shuffled(row // 5), True),
-        "codes": ([f"P{i}" for i in shuffled(row // 10)], True),
+        "subjects shuffled": (shuffled(row // 5), False),
+        "codes": ([f"P{i}" for i in shuffled(row // 10)], False),
         "notes": (["".join(rng.choice(list("abcdef"), 6)) for _ in row], True),
         "PatientID": (row // 50, True),
         "age": (rng.integers(18, 90, 300), False),
         "income": (rng.lognormal(10, 0.5, 300).round(), False),
-        "price": (rng.integers(10**5, 10**6, 300), False),
+        "price": (rng.integers(10**6, 10**7, 300), False),
         "count": (rng.poisson(20 + 30 * (row >= 150)), False),
         "body mass index": (rng.normal(25, 4, 300).round(), False),
         "year": (2007 + row // 100, False),
         "month": (row % 12, False),
-        "sorted length": (np.sort(rng.random(300)), False),
+        "hour": (row % 24, False),
+        "diagnosis": ([f"E{i}" for i in rng.integers(0, 100, 300)], False),
+        "length that settles the class": (rng.random(300) + (row >= 150), False),
+        "length, sorted in each class": (np.sort(rng.random((2, 150))).ravel(), False),
         "colour": (rng.choice(list("abcdefghijklmnopqrst"), 300), False),
     }
 
@@ -220,41 +274,101 @@ def test_identifiers_are_left_out_and_measurements_are_not(read):
     X, _ = read(text)
     assert list(X) == [name for name, (_, is_identifier) in columns.items() if not is_identifier]
     assert set(read.table.left_out) == {"column 1", *columns} - set(X)
-    assert {"subjects in order", "subjects shuffled", "codes", "a repeat"} <= set(read.table.repeating)
+    assert {"subjects in order", "subjects shuffled", "codes"} <= set(read.table.repeating)
+    assert not {"hour", "diagnosis", "age"} & set(read.table.repeating)
     assert "a gap" not in read.table.repeating and "a gap" in read(text, keep=["A gap"])[0]
 
 
-def test_a_second_files_columns_are_matched_by_name_and_a_bad_cell_spoils_only_its_row(tmp_path):
-    (tmp_path / "new.csv").write_text(
-        "New rows\nMASS;name;length\n2,5;=A1;1\n3,5;b;1 cm\n;c;\n1;d;1;1\n;e;4\n"
-    )
-    rows = Table(tmp_path / "new.csv", ["length", "mass"]).new_rows(["length", "mass"], ["length", "mass"])
-    np.testing.assert_equal(rows.X.loc[[3, 7]].to_numpy(), [[1, 2.5], [4, np.nan]])
-    assert rows.beside.to_dict("list") == {"name": ["=A1", *"bcde"]}
-    assert list(rows.unreadable) == [4, 5, 6] and "'1 cm'" in rows.unreadable[4]
-    with pytest.raises(ValueError, match="no column 'age', 'sex'"):
-        Table(tmp_path / "new.csv", ["length", "age", "sex"])
+@pytest.fixture
+def read_new(read, tmp_path):
+    def read_new(text):
+        (tmp_path / "new.csv").write_text(text)
+        return read_new_rows(Table(tmp_path / "new.csv", read.schema.names), read.schema)
+
+    return read_new
 
 
-def test_columns_that_differ_only_in_case_stay_apart(read, tmp_path):
-    assert read("kind,axis,Axis\n" + 2 * "a,1.5,2\nb,1.5,2\n")[0].iloc[0].to_dict() == {
-        "axis": 1.5,
-        "Axis": 2,
-    }
-    (tmp_path / "new.csv").write_text("axis\n1\n")
+def test_a_second_files_columns_are_matched_by_name_and_a_bad_cell_spoils_only_its_row(read, read_new):
+    read(CLEAN)
+    X, _, remarks = read_new("New rows\nMASS;name;length\n2,5;=A1;1\n3,5;b;1 cm\n;;\n1;d;1;1\n1;d\n\n;e;4\n")
+    assert list(X.index) == [3, 9] and list(remarks.index) == [3, 4, 5, 6, 7, 9]
+    np.testing.assert_equal(X.to_numpy(), [[1, 2.5], [4, np.nan]])
+    assert "'1 cm'" in remarks[4] and "empty" in remarks[5] and "fewer cells" in remarks[6] == remarks[7]
+    with pytest.raises(ValueError, match="no column 'length', 'mass'"):
+        read_new("age\n1\n")
+
+
+@pytest.mark.parametrize(
+    "trained, new, value",
+    [
+        ("{}.5 kg", "70 lb", None),
+        ("{}.5 kg", "70kg", 70),
+        ("{}.5 kg", "70", 70),
+        ("{}.5", "70 lb", None),
+        ("{}.5%", "0.55", None),
+        ("{}.5", "55%", None),
+        ("{}.5", "70,25", 70.25),
+        ("{}.5", "1,234", None),
+        ("{},5", "1,234", 1.234),
+        ("{},5", "1.234", None),
+    ],
+)
+def test_one_new_row_is_read_in_the_training_unit_or_not_at_all(read, read_new, trained, new, value):
+    read("kind;x\n" + "".join(f"{kind};{trained.format(i)}\n" for i, kind in enumerate("abab")))
+    X, _, remarks = read_new(f"name;x\nz;{new}\n")
+    assert list(X.x) == ([] if value is None else [value]) and (new in remarks[2]) == (value is None)
+
+
+def test_columns_that_differ_only_in_case_stay_apart(read, read_new):
+    assert list(read("kind,axis,Axis\n" + 2 * "a,1.5,2\nb,1.5,2\n")[0].iloc[0].items()) == [
+        ("axis", 1.5),
+        ("Axis", 2),
+    ]
     with pytest.raises(ValueError, match="no column 'Axis'"):
-        Table(tmp_path / "new.csv", ["axis", "Axis"]).new_rows(["axis", "Axis"], None)
+        read_new("axis\n1\n")
+
+
+def mutated(text, delimiter, rng):
+    """The text with one slip in its structure: two stray quotes, or a mark lost or added."""
+    at, slip = rng.integers(len(text)), rng.integers(5)
+    if slip == 0:  # two stray quotes, each at the edge of a cell
+        edges = [i + side for i, c in enumerate(text) if c in ";\t,\n" for side in (0, 1)]
+        a, b = sorted(rng.choice(edges, 2, replace=False))
+        return f'{text[:a]}"{text[a:b]}"{text[b:]}'
+    if slip == 1:
+        at = rng.choice([i for i, c in enumerate(text) if c in ';\t,\n"'])
+        return text[:at] + text[at + 1 :]
+    return text[:at] + rng.choice(['"', delimiter, "\n", "\r", "\r\n", "\0"]) + text[at:]
+
+
+def test_a_damaged_file_gives_the_clean_table_or_a_message(read):
+    rng, outcomes = np.random.default_rng(0), set()
+    for _ in range(int(os.environ.get("MIXLIB_FUZZ", 100))):
+        clean = pd.DataFrame({"length": rng.integers(40, 4000, 30) / 4, "kind": 15 * ["oak", "elm"]})
+        clean["mass"] = rng.permutation(30) * 37.0 + 100
+        delimiter, quoting = rng.choice(list(",;\t")), rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+        text = clean.to_csv(index=False, sep=delimiter, quoting=int(quoting), lineterminator="\n")
+        content, name = mutated(text, delimiter, rng).encode(), "t.csv"
+        if rng.random() < 0.2:
+            content, name = bytearray(gzip.compress(text.encode(), mtime=0)), "t.csv.gz"
+            content[rng.integers(len(content))] ^= 1 << rng.integers(8)
+        try:
+            X, y = read(bytes(content), name=name)
+        except Faults:
+            outcomes.add("refused")
+            continue
+        outcomes.add("read")
+        # A mark inside a name or a label is another name or label. A label with one row is pointed out.
+        assert np.array_equal(X, clean[["length", "mass"]]), content
+        assert list(y) == list(clean.kind) or "Check the spelling" in read.table.notes[0], content
+    assert outcomes == {"read", "refused"}
 
 
 def test_answers_keep_the_labels_and_nothing_runs_in_a_spreadsheet(tmp_path):
-    sets = np.array([[1, 0], [0, 1], [1, 1]], bool)
-    model = SimpleNamespace(
-        classes_=np.array(["-1", "=1+1, é"]),
-        predict_set=lambda X: sets,
-        predict_proba=lambda X: sets / sets.sum(axis=1, keepdims=True),
-    )
-    beside = pd.DataFrame({"@id": ["007", "-2+A1", "+A1", ""]}, index=[5, 6, 7, 9])
-    answers, _ = answer_rows(model, NewRows(beside, beside, {7: "=why"}))
+    X, y = pd.DataFrame({"x": np.arange(200) / 2}), np.repeat(["-1", "=1+1, é"], 100)
+    model = ConstrainedClassifier(DecisionTreeClassifier(), None, calibration="plug-in").fit(X, y)
+    (tmp_path / "new.csv").write_text("@id,x\n007,1\n-2+A1,99\n+A1,\n")
+    answers, _ = answer_rows(model, Table(tmp_path / "new.csv", ["x"]))
     path = write_answers(answers, tmp_path / "new.csv")
     header, *rows = csv.reader(path.read_text("utf-8-sig").splitlines())
     assert header[:5] == ["row", "'@id", "answer", "may be -1", "may be =1+1, é"]
@@ -262,8 +376,7 @@ def test_answers_keep_the_labels_and_nothing_runs_in_a_spreadsheet(tmp_path):
     assert rows == [
         ["1", "007", "-1", "1", "0", "1.0", "0.0", ""],
         ["2", "'-2+A1", "'=1+1, é", "0", "1", "0.0", "1.0", ""],
-        ["3", "'+A1", "not answered", "", "", "", "", "'=why"],
-        ["4", "", "no decision", "1", "1", "0.5", "0.5", ""],
+        ["3", "'+A1", "not answered", "", "", "", "", "Every column that the model uses is empty."],
     ]
 
 

@@ -17,8 +17,11 @@ from mixlib.workbook import cli
 from mixlib.workbook.running.execute import defaults, parse_value
 from mixlib.workbook.running.parameters import Faults
 from mixlib.workbook.running.run import notebooks
-from mixlib.workbook.table.drift import movement, profile
+from mixlib.workbook.table.answers import answer_rows
+from mixlib.workbook.table.boosting import Boosting
+from mixlib.workbook.table.drift import movement
 from mixlib.workbook.table.fitting import fit_on_all_rows, mixtures_or_boosting, other_limits
+from mixlib.workbook.table.reading import Table
 from mixlib.workbook.table.report import alerts, keep_results, report_page
 from mixlib.workbook.table.task import read_task
 
@@ -80,14 +83,9 @@ def test_the_saved_model_saw_all_rows_and_keeps_its_limit_on_new_ones(done, pred
     assert f"{answers.answer.eq('well').sum():,}  only well" in summary and "moved" not in summary
 
 
-def test_a_refit_is_saved_as_the_same_bytes(done):
-    before = done.saved.read_bytes()
-    keep_results(
-        done.task,
-        fit_on_all_rows(done.model, done.task),
-        done.saved.with_name("report.html").read_text("utf-8"),
-    )
-    assert done.saved.read_bytes() == before
+def test_a_refit_gives_the_saved_answers(done):
+    new, refit = patients(200, 1), fit_on_all_rows(done.model, done.task)
+    np.testing.assert_equal(refit.predict_proba(new), mixlib.load(done.saved).predict_proba(new))
 
 
 def test_the_page_stands_alone_and_the_users_text_stays_text(done):
@@ -129,7 +127,7 @@ def test_a_bad_cell_and_other_units_are_named(done, predict):
     answers, summary = predict(done.saved, new)
     assert answers.answer.eq("not answered").to_list() == [True] + 59 * [False]
     assert "'heavy'" in answers.remark[0] and "'east' was never seen" in answers.remark[1]
-    assert not answers.remark[2] and "1  not answered" in summary
+    assert "NORTH" not in answers.remark[2] and "1  not answered" in summary
     assert (
         "the column 'weight': its median" in summary
         and "rows are 'no decision', where" in summary
@@ -139,9 +137,9 @@ def test_a_bad_cell_and_other_units_are_named(done, predict):
 
 def test_chance_is_not_taken_for_movement_and_a_shift_is():
     rng = np.random.default_rng(0)
-    then = profile(pd.Series(rng.normal(size=500)))
-    assert not any(movement(pd.Series(rng.normal(size=n)), then) for n in 10 * [3, 30, 3000])
-    assert all(movement(pd.Series(moved), then) for moved in (rng.normal(1, 1, 100), [50.0], 30 * [np.nan]))
+    then = rng.normal(size=500)
+    assert not any(movement(rng.normal(size=n), then, 500) for n in 10 * [3, 30, 3000])
+    assert all(movement(np.array(x), then, 500) for x in (rng.normal(1, 1, 100), [50.0], 30 * [np.nan]))
 
 
 def test_boosting_is_used_where_it_is_better_and_a_far_row_still_gets_no_decision(tmp_path, predict):
@@ -152,6 +150,16 @@ def test_boosting_is_used_where_it_is_better_and_a_far_row_still_gets_no_decisio
     assert done.methods.loss["boosting"] < done.methods.loss["mixtures"]
     answers, _ = predict(done.saved, pd.DataFrame({"x": [0.12, 0.21, 500], "y": 0.5, "text": "a"}))
     assert list(answers.answer) == ["odd", "even", "no decision"]
+    assert ["far from every class" in remark for remark in answers.remark] == [False, False, True]
+
+
+def test_boosting_learns_from_a_column_of_200_levels():
+    rng = np.random.default_rng(0)
+    level = rng.integers(0, 200, 3000)
+    X = pd.DataFrame({"product": pd.Categorical(level.astype(str)), "age": rng.normal(size=3000)})
+    y = (level % 2) ^ (rng.random(3000) < 0.05)
+    model = Boosting(mixlib.MixtureClassifier(criterion="likelihood"), 0).fit(X[:2000], y[:2000])
+    assert np.mean(model.predict_proba(X[2000:]).argmax(axis=1) != y[2000:]) < 0.12
 
 
 def test_a_model_saved_from_python_answers_too(tmp_path, predict):
@@ -160,7 +168,38 @@ def test_a_model_saved_from_python_answers_too(tmp_path, predict):
     mixlib.save(model.fit(table.drop(columns="state"), table.state == "well"), tmp_path / "m.mixlib")
     answers, summary = predict(tmp_path / "m.mixlib", table)
     np.testing.assert_equal(answers[["may be False", "may be True"]].to_numpy(bool), model.predict_set(table))
-    assert "nothing was compared" in summary
+    assert "moved" not in summary and "moved" in predict(tmp_path / "m.mixlib", table.assign(weight=7e4))[1]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_any_type_of_column_is_read_as_the_model_saw_it(tmp_path, suffix):
+    rng = np.random.default_rng(0)
+    signs = rng.random((5, 300)) < 0.5
+    columns = {
+        "smokes": signs[0],
+        "code": np.where(signs[1], "01", "02"),
+        "band": pd.cut(signs[2] + 0.5, [0, 1, 2]),
+        "country": np.where(signs[3], "NA", "ZA"),
+        "dose": [f"{x:.3f} mg" for x in rng.normal(5 + signs[4], 0.2)],
+        "ticket": rng.integers(10**6, 10**7, 300),
+    }
+    X, path = pd.DataFrame(columns), tmp_path / f"new{suffix}"
+    model = mixlib.ConstrainedClassifier(max_error=None, random_state=0).fit(X, signs.sum(axis=0) > 2)
+    (X.to_csv if suffix == ".csv" else X.to_excel)(path, index=False)
+    answers, _ = answer_rows(model, Table(path, list(X)))
+    np.testing.assert_allclose(answers["probability of True"], model.predict_proba(X)[:, 1], atol=1e-4)
+    assert list(answers.ticket) == list(X.ticket.astype(str)) and "code" not in answers
+    X.assign(code="other").to_csv(tmp_path / "new.csv", index=False)
+    answers, _ = answer_rows(model, Table(tmp_path / "new.csv", list(X)))
+    assert set(answers.answer) == {"not answered"} and answers.remark.str.contains("such as '01'").all()
+
+
+def test_held_out_subjects_may_have_levels_of_their_own(tmp_path):
+    table = patients(240, 0).assign(ref=np.arange(240) % 8, clinic=30 * list("abcdefgh"))
+    task = task_for(table, tmp_path, group="ref", max_error=None)
+    model, _ = mixtures_or_boosting(task)
+    assert set(task.test.X.clinic).isdisjoint(task.train.X.clinic)
+    assert model.report(*task.test).value["error"] < 0.2
 
 
 def test_subjects_and_copies_stay_on_one_side(tmp_path):

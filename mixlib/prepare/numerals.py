@@ -40,7 +40,8 @@ def read_numeral(cell: Any) -> Numeral:
         whole = rf"\d*|[1-9]\d{{0,2}}([{group}]\d{{3}})+"
         if re.fullmatch(rf"[-+]?(?=[{mark}]?\d)({whole})([{mark}]\d*)?([eE][-+]?\d+)?", digits):
             values[mark] = float(digits.translate(str.maketrans(mark, ".", group)))
-    return Numeral("".join(UNIT.findall(text)).replace(" ", ""), values)
+    finite = {mark: value for mark, value in values.items() if math.isfinite(value)}
+    return Numeral("".join(UNIT.findall(text)).replace(" ", ""), finite)
 
 
 def decimal_mark(numerals: Iterable[Numeral]) -> str:

@@ -1,11 +1,10 @@
 """What the notebooks need beyond the estimators, with a place for each job.
 
-running/             runs notebooks, and keeps their tables, figures and verdicts
-reading, answers     read a user's table, and write the answers for its rows
-table/               fits that table, and reports on it
-plots/               every picture, and the style that notebooks ask for
-chen/, toys          the experiments of Chen et al. and of Jrad et al.
-cli                  the `mixlib` command
+running/                         runs notebooks, and keeps their tables, figures and verdicts
+table/                           reads a user's table, fits it, reports on it, and answers new rows
+plots/                           every picture, and the style that notebooks ask for
+chen/, toys/, digits/, triage    the experiments: Chen et al., Jrad et al., digits, and dependent rows
+cli                              the `mixlib` command
 
 Importing any of them changes nothing global.
 """

@@ -9,76 +9,78 @@ import numpy as np
 import pandas as pd
 
 from mixlib.constrained import ConstrainedClassifier
+from mixlib.decide.calibration import answer
 from mixlib.jit import Array
+from mixlib.prepare.column import LEVELS, OTHER
 from mixlib.storage.format import load, write_whole
 from mixlib.workbook.running.parameters import Faults
 from mixlib.workbook.running.results import spreadsheet_text
 from mixlib.workbook.running.run import REFERENCE, current_run
 from mixlib.workbook.table.drift import movement
-from mixlib.workbook.table.reading import NewRows, Table, counted, name_key
+from mixlib.workbook.table.identifiers import may_name_rows
+from mixlib.workbook.table.new_rows import read_new_rows
+from mixlib.workbook.table.reading import Table
+from mixlib.workbook.table.wording import counted
 
 NO_DECISION, SEVERAL, NOT_ANSWERED = "no decision", "several classes", "not answered"
+FAR = "The row is far from every class of the training table, so its probabilities can't be trusted."
 DECIMALS = 4  # of a probability
 
 
-def kinds(sets: Array, classes: Array) -> pd.Series:
-    """Each answer's kind: its one class, several classes or no decision."""
-    names = [*(f"only {name}" for name in classes), SEVERAL, NO_DECISION]
-    cases = [sets.all(axis=1), sets.sum(axis=1) > 1]
-    codes = np.select(cases, [names.index(NO_DECISION), names.index(SEVERAL)], sets.argmax(axis=1))
-    return pd.Series(pd.Categorical.from_codes(codes, names))
+def out_of_fold_sets(model: ConstrainedClassifier) -> Array:
+    """The answer for each row that the model was fitted on, from the fold that didn't see it."""
+    rows = model.design_rows_
+    return model.problem_.as_sets(answer(model.problem_, model.rule_, rows.posteriors, rows.far))
 
 
-def answer_rows(model: Any, rows: NewRows) -> tuple[pd.DataFrame, str]:
+def answer_rows(model: Any, table: Table) -> tuple[pd.DataFrame, str]:
     """A table of answers, and a summary that counts them and says what has moved since training.
 
     The table has each row's number, its other columns, its answer in words, a 0 or 1 and a probability for
-    each class, and a remark.
+    each class, and a remark. It is indexed by line.
     """
-    training = getattr(model, "training_table_", {"columns": {}})
-    X, remarks = rows.X.copy(), pd.Series(rows.unreadable, rows.X.index, object).fillna("")
-    readable = remarks.eq("").to_numpy()
-    for name, then in training["columns"].items():
-        if not then["numeric"]:
-            X[name] = _respelled(X[name], then["points"])
-            new = readable & X[name].notna() & ~X[name].isin(then["points"])
-            remarks[new] += X[name][new].map(repr) + f" was never seen for {name!r}. "
-
-    classes = model.classes_.astype(str)
-    sets, probabilities = np.zeros((len(X), len(classes)), bool), np.full((len(X), len(classes)), np.nan)
-    if readable.any():
-        sets[readable] = model.predict_set(X[readable])
-        probabilities[readable] = model.predict_proba(X[readable])
+    schema, classes = model.schema_, model.classes_.astype(str)
+    X, values, remarks = read_new_rows(table, schema)
+    probabilities, far = model._posteriors(X) if len(X) else (np.empty((0, len(classes))), np.empty(0, bool))
+    sets = model.problem_.as_sets(answer(model.problem_, model.rule_, probabilities, far))
+    remarks[X.index[far]] += FAR
     words = [NO_DECISION if members.all() else " or ".join(classes[members]) for members in sets]
-    members = pd.DataFrame(sets, columns=[f"may be {name}" for name in classes], dtype="Int64")
-    members[~readable] = None
+    names = zip(table.require(schema.names), schema.columns, strict=True)
+    used = [name for name, column in names if not may_name_rows(column, schema.n_rows)]
     parts = [
-        pd.DataFrame({"row": np.arange(len(X)) + 1}),
-        rows.beside.reset_index(drop=True),
-        pd.DataFrame({"answer": np.where(readable, words, NOT_ANSWERED)}),
-        members,
-        pd.DataFrame(probabilities.round(DECIMALS), columns=[f"probability of {name}" for name in classes]),
-        pd.DataFrame({"remark": remarks.str.strip().to_numpy()}),
+        pd.Series(np.arange(len(remarks)) + 1, remarks.index, name="row"),
+        table.cells.drop(columns=used).map(str, na_action="ignore"),
+        pd.Series(words, X.index, object, "answer").reindex(remarks.index, fill_value=NOT_ANSWERED),
+        pd.DataFrame(sets, X.index, [f"may be {name}" for name in classes], "Int64"),
+        pd.DataFrame(probabilities.round(DECIMALS), X.index, [f"probability of {name}" for name in classes]),
+        remarks.str.strip().rename("remark"),
     ]
-    return pd.concat(parts, axis=1), _summary(X[readable], kinds(sets[readable], classes), len(X), training)
+    return pd.concat(parts, axis=1), _summary(model, values, sets, len(remarks))
 
 
-def _respelled(column: pd.Series, categories: list[str]) -> pd.Series:
-    """A category that differs from just one known category in case or spacing is that one."""
-    known = pd.Series(categories, [name_key(category) for category in categories], object)
-    known = known[~known.index.duplicated(keep=False)]
-    return column.map(lambda cell: known.get(name_key(cell), cell), na_action="ignore").astype(object)
+def _kinds(sets: Array) -> Array:
+    """Each answer's one class by its number. Several classes, and then no decision, follow the last."""
+    n_classes = sets.shape[1]
+    return np.select(
+        [sets.all(axis=1), sets.sum(axis=1) > 1], [n_classes + 1, n_classes], sets.argmax(axis=1)
+    )
 
 
-def _summary(X: pd.DataFrame, answers: pd.Series, n_rows: int, training: dict[str, Any]) -> str:
-    counts = answers.value_counts(sort=False)
-    lines = [f"{counted(n_rows, 'row')}:", *(f"{n:8,}  {kind}" for kind, n in counts.items())]
-    if n_rows > len(X):
-        lines.append(f"{n_rows - len(X):8,}  {NOT_ANSWERED}: the column 'remark' says why")
-    if not training["columns"]:
+def _summary(model: Any, values: pd.DataFrame, sets: Array, n_rows: int) -> str:
+    schema, names = model.schema_, [*(f"only {name}" for name in model.classes_), SEVERAL, NO_DECISION]
+    counts = zip(np.bincount(_kinds(sets), minlength=len(names)), names, strict=True)
+    lines = [f"{counted(n_rows, 'row')}:", *(f"{n:8,}  {kind}" for n, kind in counts)]
+    if n_rows > len(sets):
+        lines.append(f"{n_rows - len(sets):8,}  {NOT_ANSWERED}: the column 'remark' says why")
+    if not (recorded := [column for column in schema.columns if len(column.sample) and column.kind != OTHER]):
         return "\n".join([*lines, "The model has no record of its table, so nothing was compared with that."])
-    moves = {f"the column {name!r}": movement(X[name], then) for name, then in training["columns"].items()}
-    moves["the answers"] = movement(answers, training["answers"])
+    moves = {}
+    for column in recorded:
+        now, levels = values[column.name].to_numpy(), column.levels if column.kind == LEVELS else ()
+        moves[f"the column {column.name!r}"] = movement(now, column.sample, schema.n_rows, levels)
+    if len(model.design_rows_.labels):  # a plug-in rule has answered no training row
+        before = _kinds(out_of_fold_sets(model))
+        moves["the answers"] = movement(_kinds(sets), before, len(before), names)
     if moved := [f"  {name}: {how}" for name, how in moves.items() if how]:
         lines += ["These have moved far from the training table, so the limits may not hold:", *moved]
     return "\n".join(lines)
@@ -93,12 +95,8 @@ def predict(model_path: Path, table_path: Path, out: Path | None, decimal: str, 
     model = load(model_path)
     if not (isinstance(model, ConstrainedClassifier) and getattr(model, "column_names_", None)):
         raise Faults(f"{model_path} must hold a ConstrainedClassifier that was fitted on a DataFrame.")
-    names, numeric = [str(name) for name in model.column_names_ or ()], None
-    if hasattr(model, "training_table_"):
-        numeric = [name for name in names if model.training_table_["columns"][name]["numeric"]]
-    table = Table(table_path, names, encoding)
-    rows = table.new_rows(names, numeric, decimal)
-    answers, summary = answer_rows(model, rows._replace(X=rows.X.set_axis(model.column_names_, axis=1)))
+    table = Table(table_path, model.column_names_ or (), encoding, decimal)
+    answers, summary = answer_rows(model, table)
     return "\n".join([*table.notes, summary, f"The answers are in {write_answers(answers, table.path, out)}"])
 
 

@@ -12,6 +12,8 @@ from mixlib.jit import Array
 from mixlib.prepare.categories import LEAST_ROWS, MOST_LEVELS
 from mixlib.storage.estimator import Estimator
 
+MOST_INDICATORS = 1000  # of one column; each takes eight bytes a row
+
 
 class Boosting(ClassifierMixin, Estimator):
     """scikit-learn's histogram boosting, for a DataFrame with text and missing cells.
@@ -24,17 +26,22 @@ class Boosting(ClassifierMixin, Estimator):
         self.mixtures = mixtures
         self.random_state = random_state
 
-    def fit(self, X: pd.DataFrame, y: Any) -> Self:
-        self.mixtures_ = clone(self.mixtures).fit(X, y)
+    def fit(self, X: pd.DataFrame, y: Any, groups: Any = None) -> Self:
+        self.mixtures_ = clone(self.mixtures).fit(X, y, groups)
         self.text_ = [name for name in X if X[name].dtype.kind not in "iuf"]
         self.numeric_ = [name for name in X if name not in self.text_ and X[name].notna().any()]
         self.encoder_ = OneHotEncoder(
-            sparse_output=False, handle_unknown="ignore", min_frequency=LEAST_ROWS, max_categories=MOST_LEVELS
+            sparse_output=False,
+            handle_unknown="ignore",
+            min_frequency=LEAST_ROWS,
+            max_categories=MOST_INDICATORS,
         )
         if self.text_:
             self.encoder_.fit(self._text(X))
         # Its early stopping would split subjects, and refuses a class of one row.
         self.trees_ = HistGradientBoostingClassifier(early_stopping=False, random_state=self.random_state)
+        if any(X[name].nunique() > MOST_LEVELS for name in self.text_):
+            self.trees_.set_params(min_samples_leaf=LEAST_ROWS)  # or no tree could single out a rare level
         self.classes_ = self.trees_.fit(self._encode(X), y).classes_
         return self
 

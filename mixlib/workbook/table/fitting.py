@@ -11,23 +11,14 @@ from sklearn.base import clone
 from mixlib.classify import MixtureClassifier
 from mixlib.constrained import ConstrainedClassifier
 from mixlib.decide import InfeasibleError
-from mixlib.decide.calibration import answer
 from mixlib.folds import simplest_within_one_error
-from mixlib.jit import Array
 from mixlib.workbook.running.parameters import Faults
-from mixlib.workbook.table.answers import kinds
+from mixlib.workbook.table.answers import out_of_fold_sets
 from mixlib.workbook.table.boosting import Boosting
-from mixlib.workbook.table.drift import profile
 from mixlib.workbook.table.task import LabelledRows, Task
 
 OTHER_LIMITS = 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2
 SHARES = ["error", "indistinct", "rejected", "loss", "single"]
-
-
-def out_of_fold_sets(model: ConstrainedClassifier) -> Array:
-    """The answer for each row that the model was fitted on, from the fold that didn't see it."""
-    rows = model.design_rows_
-    return answer(model.problem_, model.rule_, rows.posteriors, rows.far)
 
 
 def mixtures_or_boosting(task: Task) -> tuple[ConstrainedClassifier, pd.DataFrame]:
@@ -38,7 +29,8 @@ def mixtures_or_boosting(task: Task) -> tuple[ConstrainedClassifier, pd.DataFram
     """
 
     def unlimited(estimator: Any) -> ConstrainedClassifier:
-        return ConstrainedClassifier(estimator, max_error=None, random_state=task.seed).fit(*task.train)
+        model = ConstrainedClassifier(estimator, max_error=None, random_state=task.seed)
+        return model.fit(*task.train, schema=task.schema)
 
     with task.noting_warnings("In the model that was tested"):
         mixtures = unlimited(MixtureClassifier(random_state=task.seed))
@@ -82,14 +74,9 @@ def other_limits(model: ConstrainedClassifier, test: LabelledRows) -> pd.DataFra
 
 
 def fit_on_all_rows(model: ConstrainedClassifier, task: Task) -> ConstrainedClassifier:
-    """The same method and limits on every row. Its `training_table_` has what new files are compared with."""
+    """The same method and limits on every row."""
     try:
         with task.noting_warnings("In the saved model"):
-            final = clone(model).fit(*task.rows)
+            return clone(model).fit(*task.rows, schema=task.schema)
     except InfeasibleError as error:
         raise Faults(f"On all rows: {error}") from None
-    final.training_table_ = {
-        "columns": {name: profile(column) for name, column in task.rows.X.items()},
-        "answers": profile(kinds(out_of_fold_sets(final), final.classes_)),
-    }
-    return final

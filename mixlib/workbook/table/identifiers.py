@@ -1,60 +1,64 @@
-"""Telling row numbers and identifiers from measurements.
+"""Telling the columns that give away a row's place in the file.
 
-In a table that is sorted by class, an identifier gives the class away, in held-out rows too, and then fails
-on new rows. So it is sought by its values as well as its name, allowing for gaps and repeats.
+In a table that is sorted by class, such a column gives the class away, in held-out rows too, and then fails
+on new rows. It can't be told from a measurement that the table was sorted by. Leaving it out is the safe
+reading of the two: the report names it, and `keep` overrules that.
 """
 
 import re
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2
+
+from mixlib.prepare.column import NUMBERS, Column
 
 MANY_VALUES = 15  # fewer could be months, years or grades that the table is sorted by
 NEARLY_ALL = 0.9
-FEW_ROWS = 5  # to each value of a text column: too few to learn a category from
-LONG_CODE = 7  # digits; prices and pressures can all have six
-SIGNIFICANCE = 1e-5  # small, because a wide table has many columns to raise a false alarm
-
+NEAR = 0.1  # of a class's rows: by chance, about one pair of its rows in five lies that close
 NAME = r"(?i:(^|[\W_])(id|uuid)$|^id[\W_]|^(subject|patient|participant|speaker)$)|[a-z]I[Dd]$"
-VAGUE_NAME = r"(?i)(^|[\W_])(index|key|row|no|nr)\.?$|^(column|unnamed:) \d+$"  # could also be a measurement
 
 
-def identifier_kind(name: str, values: pd.Series) -> str:
-    """The evidence that a column is an identifier, in words, or "". `values` has no missing cell."""
-    n, distinct, is_text = len(values), values.nunique(), values.dtype == object
-    if not is_text and (values % 1).any():
-        return ""
-    if re.search(NAME, name) or (re.search(VAGUE_NAME, name) and distinct >= NEARLY_ALL * n):
+def gives_place_away(values: pd.Series, labels: pd.Series) -> str:
+    """The evidence, in words, or "". `values` has no missing cell."""
+    n, distinct, runs = len(values), values.nunique(), _runs(values)
+    is_sorted = NEARLY_ALL * len(_runs(labels)) <= max(labels.nunique(), n / MANY_VALUES)
+    if re.search(NAME, str(values.name)) and (is_sorted or distinct >= NEARLY_ALL * n):
         return "its name says so"
-    if distinct < min(MANY_VALUES, max(n, FEW_ROWS - 1)):
+    if distinct < MANY_VALUES:
         return ""
-    runs = values.ne(values.shift()).sum()
-    if NEARLY_ALL * runs <= distinct <= n / 2:
+    if NEARLY_ALL * len(runs) <= distinct <= n / 2:
         return "each value fills one run of rows"
-    if is_text:
-        if distinct > n / FEW_ROWS:
-            return "few rows share any one text"
-        is_code = values.str.fullmatch(r"\D+\d.*").mean() >= NEARLY_ALL
-        return "it holds many numbered codes" if is_code else ""
-    steps = np.sign(values.diff()).value_counts()
-    if max(steps.get(1, 0), steps.get(-1, 0)) >= NEARLY_ALL * (runs - 1):
-        return "its whole numbers run in order down the file"
-    digits = np.unique(np.floor(np.log10(values.abs() + 0.5)) + 1)
-    if len(digits) == 1 and digits[0] >= LONG_CODE and distinct >= NEARLY_ALL * n:
-        return "its numbers are long, and all of one length"
-    return "it uses whole numbers more evenly than chance would" if _is_dealt_evenly(values) else ""
+    if values.dtype == "category":
+        return "most rows have a text of their own" if values.duplicated(keep=False).mean() < 0.5 else ""
+    if _counts_rows(values) or all(_counts_rows(own) for _, own in values.groupby(labels)):
+        return "it numbers the rows"
+    if (values % 1).any() and not is_sorted:  # likelier a measurement, and here the place tells no class
+        return ""
+    steps = np.abs(np.diff(np.argsort(runs.to_numpy(), kind="stable")))  # in the file, to the next value up
+    in_order = np.mean(steps <= 1 + NEAR * len(runs) / labels.nunique()) >= NEARLY_ALL
+    return "its values run in order down the file" if in_order and distinct > len(runs) / 2 else ""
 
 
-def _is_dealt_evenly(values: pd.Series) -> bool:
-    """Whether neighbouring whole numbers occur too nearly equally often, as 1 to n do in any order.
+def _runs(values: pd.Series) -> pd.Series:
+    """One value for each run of equal ones."""
+    return values[values.ne(values.shift())]
 
-    For a measurement, their counts a and b are about Poisson, so (a - b)^2 has the mean a + b or more.
-    """
-    counts = values.value_counts()
-    lower = counts.index.union(counts.index - 1).sort_values()[1:-1]
-    a, b = (counts.reindex(lower + step, fill_value=0).to_numpy() for step in (0, 1))
-    dispersion = ((a - b) ** 2).sum() / (a + b).sum()
-    # Halved, since neighbouring differences share a count.
-    freedom = counts.sum() ** 2 / (counts**2).sum() / 2
-    return bool(chi2.cdf(dispersion * freedom, freedom) < SIGNIFICANCE)
+
+def _counts_rows(values: pd.Series) -> bool:
+    """Whether they are most of the whole numbers from a to b, about once each, in any order."""
+    return not (values % 1).any() and values.nunique() >= max(NEARLY_ALL * len(values), np.ptp(values) / 2)
+
+
+def may_name_subjects(values: pd.Series, labels: pd.Series, gives_place: bool) -> bool:
+    """Whether it repeats, and is an identifier, is named as one, or has many values with one class each."""
+    classes = labels[values.duplicated(keep=False)].groupby(values, observed=True).nunique()
+    settles_class = len(classes) >= max(MANY_VALUES, NEARLY_ALL * values.nunique()) and classes.max() == 1
+    return len(classes) > 1 and bool(gives_place or settles_class or re.search(NAME, str(values.name)))
+
+
+def may_name_rows(column: Column, n_rows: int) -> bool:
+    """Whether nearly all of its training cells were distinct whole numbers or texts."""
+    if column.kind != NUMBERS:
+        return len(column.sample) > 0 and column.novelty >= NEARLY_ALL
+    distinct = np.unique(column.sample[~np.isnan(column.sample)])
+    return len(distinct) > NEARLY_ALL * min(len(column.sample), n_rows) and not (distinct % 1).any()

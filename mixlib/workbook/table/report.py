@@ -2,12 +2,7 @@
 
 import base64
 import io
-import re
 import shlex
-import zipfile
-from collections import defaultdict
-from functools import partial
-from itertools import count
 from pathlib import Path
 
 import jinja2
@@ -21,7 +16,7 @@ from mixlib.decide.report import report
 from mixlib.storage.format import save, write_whole
 from mixlib.workbook.plots.table import plot_other_limits
 from mixlib.workbook.running.run import current_run
-from mixlib.workbook.table.fitting import out_of_fold_sets
+from mixlib.workbook.table.answers import out_of_fold_sets
 from mixlib.workbook.table.task import EXAMPLE, Task
 
 FAR_MORE = 2  # times the overall limit
@@ -33,7 +28,6 @@ WORDS = {
     "indistinct": "Several classes, one of them right",
     "rejected": "No decision",
 }
-ADDRESS = r'(?<="__id__": )\d+|(?:^|(?<="file": "))\d+(?=\.npy)'  # how skops names an object, and an array
 DPI = 200  # sharp on a phone
 
 
@@ -66,7 +60,7 @@ def alerts(task: Task, held_out: pd.DataFrame, final: ConstrainedClassifier) -> 
         )
     for name in task.table.repeating if not task.group else ():
         found.append(
-            f"The column {name!r} looks like an identifier, and it repeats. If it names subjects, such as "
+            f"The column {name!r} may be an identifier, and it repeats. If it names subjects, such as "
             f"patients, run again with -p group {shlex.quote(name)}, or the limits may not hold for new ones."
         )
     return found + list(task.warned.values())
@@ -139,19 +133,6 @@ def keep_results(task: Task, final: ConstrainedClassifier, page: str) -> None:
     folder = Path(run.staging, run.notebook) if run else task.table.path.parent / "your-data"
     folder.mkdir(exist_ok=True)
     save(final, folder / "model.mixlib")
-    write_whole(folder / "model.mixlib", _repeatable((folder / "model.mixlib").read_bytes()))
     write_whole(folder / "report.html", page.encode())
     if not run:
         print("model.mixlib and report.html are in", folder)
-
-
-def _repeatable(saved: bytes) -> bytes:
-    """A saved model that a rerun gives byte for byte: no dates, and serial numbers in place of addresses."""
-    first_line, archive = saved.split(b"\n", 1)
-    serial, packed = defaultdict[str, int](count(1).__next__), io.BytesIO()
-    renumber = partial(re.sub, ADDRESS, lambda found: str(serial[found[0]]))
-    with zipfile.ZipFile(io.BytesIO(archive)) as old, zipfile.ZipFile(packed, "w") as new:
-        for name in old.namelist():
-            content = renumber(old.read(name).decode()) if name == "schema.json" else old.read(name)
-            new.writestr(zipfile.ZipInfo(renumber(name)), content, zipfile.ZIP_DEFLATED)
-    return first_line + b"\n" + packed.getvalue()

@@ -17,8 +17,11 @@ from mixlib.decide import class_selective
 from mixlib.decide.calibration import require_subjects
 from mixlib.folds import deal, number_groups
 from mixlib.jit import Array
+from mixlib.prepare.schema import Schema
 from mixlib.workbook.running.parameters import SEED, Faults, Kind, list_of, number, one_of, parameter_faults
-from mixlib.workbook.table.reading import NewRows, Table, some
+from mixlib.workbook.table.labelled import LabelledTable
+from mixlib.workbook.table.reading import Table
+from mixlib.workbook.table.wording import some
 
 EXAMPLE = ROOT / "data" / "penguins.csv"
 
@@ -66,7 +69,8 @@ class LabelledRows(NamedTuple):
 class Task:
     """What the user asked for, with the table read and split."""
 
-    table: Table
+    table: LabelledTable
+    schema: Schema
     label: str
     group: str
     rows: LabelledRows
@@ -74,7 +78,7 @@ class Task:
     test: LabelledRows
     settings: dict[str, Any]  # the limits, costs and confidence, as `ConstrainedClassifier` takes them
     seed: int
-    new: NewRows | None
+    new: Table | None
     warned: dict[str, str]  # the latest warning of each kind, by its words up to the first colon
 
     @contextmanager
@@ -111,17 +115,14 @@ def read_task(values: Mapping[str, Any]) -> Task:
         raise Faults(*faults.values())
     label, group, decimal, encoding = (values[name] for name in ("label", "group", "decimal", "encoding"))
     try:
-        table = Table(values["csv_path"] or EXAMPLE, [label], encoding)
-        if not table.find(label, "label"):
-            table.check()
+        table = LabelledTable(values["csv_path"] or EXAMPLE, label, encoding, decimal)
     except Faults as error:
         raise Faults(*faults.values(), *error.args) from None
 
-    subjects = table.subjects(label, group) if group else None
+    subjects = table.subjects(group)
     group = "" if subjects is None else str(subjects.name)
-    X = table.measurements(label, [*values["ignore"], *filter(None, [group])], decimal, values["keep"])
-    table.left_out.pop(group, None)
-    y, new = table.labels(label), None
+    X, schema = table.measurements(values["ignore"], values["keep"], subjects)
+    y, new = table.y, None
     found = [*faults.values(), *table.faults]
     if group == y.name:
         found.append("The parameter group must name another column than label does.")
@@ -135,28 +136,25 @@ def read_task(values: Mapping[str, Any]) -> Task:
                 )
     if values["unlabelled_path"] and len(X.columns):
         try:
-            second = Table(values["unlabelled_path"], list(X), encoding)
-            new = second.new_rows(list(X), list(X.select_dtypes(float)), decimal)
+            new = Table(values["unlabelled_path"], list(X), encoding, decimal)
+            new.require(list(X))
         except Faults as error:
             found += error.args
     if found:
         raise Faults(*found)
 
-    # Rows that agree in all but their label are not copies of one row.
-    copies_or_named = (
-        number_copies(X.join(y), len(X)) if subjects is None else number_groups(subjects, len(X))
-    )
-    rows = LabelledRows(X, y, copies_or_named)
-    held = _hold_out(rows, values["test_share"], values["seed"])
+    classes = np.unique(y, return_inverse=True)[1]
+    groups = number_copies(X, len(X), classes) if subjects is None else number_groups(subjects, len(X))
+    rows = LabelledRows(X, y, groups)
+    held = _hold_out(groups, classes, values["test_share"], values["seed"])
     train, test = rows.take(~held), rows.take(held)
     _require_rows(train, test, settings)
-    return Task(table, str(y.name), group, rows, train, test, settings, values["seed"], new, {})
+    return Task(table, schema, str(y.name), group, rows, train, test, settings, values["seed"], new, {})
 
 
-def _hold_out(rows: LabelledRows, share: float, seed: int) -> Array:
+def _hold_out(groups: Array, classes: Array, share: float, seed: int) -> Array:
     """Which rows are held out: that share of each class's subjects."""
-    classes = np.unique(rows.y, return_inverse=True)[1]
-    place = deal(rows.groups, rows.groups.max() + 1, np.random.default_rng(seed), classes)
+    place = deal(groups, groups.max() + 1, np.random.default_rng(seed), classes)
     return np.floor((place + 1) * share) > np.floor(place * share)
 
 
