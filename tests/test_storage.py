@@ -4,8 +4,13 @@ tests/saved/ holds a file of each format, which every later release must open. R
 write the current format's.
 """
 
+import datetime
+import decimal
+import importlib
 import io
+import json
 import pickle
+import stat
 import subprocess
 import sys
 import zipfile
@@ -14,12 +19,27 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
+from scipy import stats
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, StratifiedKFold
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, SplineTransformer, StandardScaler
 
 import mixlib
 from mixlib import (
@@ -35,9 +55,10 @@ from mixlib import (
     GreedyMixture,
     MixtureClassifier,
     Parzen,
-    storage,
 )
-from mixlib.storage.estimator import Estimator
+from mixlib.storage import names
+from mixlib.storage.estimator import FORMAT, Estimator
+from mixlib.storage.format import write_whole
 
 SAVED = Path(__file__).with_name("saved")
 METHODS = "predict_set", "predict_proba", "predict", "score_samples", "transform"
@@ -82,6 +103,40 @@ CASES = {
     "features": (GradientFeatures(), IMAGES, None),
     "digits": (DigitClassifier(random_state=0), IMAGES, DIGITS),
 }
+with sklearn.config_context(enable_metadata_routing=True):
+    ROUTED = constrained(LogisticRegression()).set_fit_request(groups="patient")
+ENCODERS = make_column_transformer((OneHotEncoder(), ["colour", "flag"]), (SimpleImputer(), ["gappy"]))
+SCIKIT_LEARN = {
+    "grid": (GridSearchCV(ROUTED, {"estimator__C": [1, 2]}, scoring=mixlib.set_scorer, cv=2), X),
+    "random": (
+        RandomizedSearchCV(
+            LogisticRegression(), {"C": stats.loguniform(1, 9)}, n_iter=2, scoring="f1", cv=StratifiedKFold(2)
+        ),
+        X,
+    ),
+    "neighbours": (constrained(KNeighborsClassifier()), X),
+    "calibrated": (CalibratedClassifierCV(cv=2, method="isotonic"), X),
+    "encoders": (make_pipeline(ENCODERS, SelectKBest(k=2), LogisticRegression()), TABLE),
+    "splines": (make_pipeline(SplineTransformer(), LogisticRegression()), X),
+    "text": (make_pipeline(TfidfVectorizer(), KNeighborsClassifier()), TABLE["colour"]),
+    "voting": (VotingClassifier([("trees", GradientBoostingClassifier(n_estimators=2))], voting="soft"), X),
+    "boosting": (
+        HistGradientBoostingClassifier(max_iter=2, categorical_features="from_dtype"),
+        TABLE.astype({"colour": "category"}),
+    ),
+}
+DAYS = pd.Series(pd.Timestamp("2020-01-01") + pd.to_timedelta(40 * (X[:, 0] > 1), "D"))
+LEVELS = {
+    "cut": pd.cut(X[:, 0], 3),
+    "intervals": pd.cut(X[:, 0], 3).astype(pd.IntervalDtype("float64", "right")),
+    "cut days": pd.cut(DAYS, 2),
+    "days": DAYS.astype("category"),
+    "zoned days": DAYS.dt.tz_localize("Europe/Paris").astype("category"),
+    "dates": DAYS.dt.date.astype("category"),
+    "months": DAYS.dt.to_period("M").astype("category"),
+    "durations": (DAYS - DAYS.min()).astype("category"),
+    "nullable": pd.array(np.where(X[:, 0] > 3, None, X[:, 0] > 1), "boolean"),
+}
 KEPT = "gaussian", "greedy", "autoclass", "parzen", "table", "mmp", "problem", "features"
 
 
@@ -115,6 +170,80 @@ def test_a_loaded_model_gives_the_same_answers(name, tmp_path):
     if name == "table":
         tighter = (each.with_limits(max_error=0.03).predict_set(rows) for each in (model, loaded))
         np.testing.assert_equal(*tighter)
+        assert loaded.members_[0].estimator is loaded.estimator_
+
+
+@pytest.mark.parametrize("name", SCIKIT_LEARN)
+def test_scikit_learns_own_parts_are_saved(name, path):
+    model, rows = SCIKIT_LEARN[name]
+    mixlib.save(model := clone(model).fit(rows, Y), path)
+    np.testing.assert_equal(mixlib.load(path).predict_proba(rows), model.predict_proba(rows))
+
+
+def test_a_request_for_metadata_is_kept(path):
+    mixlib.save(ROUTED, path)
+    assert clone(mixlib.load(path)).get_metadata_routing().fit.requests["groups"] == "patient"
+
+
+@pytest.mark.parametrize("name", LEVELS)
+def test_levels_of_any_type_are_saved(name, path):
+    rows = pd.DataFrame({"noise": X[::-1, 1], "level": LEVELS[name]})
+    mixlib.save(model := MixtureClassifier(GaussianMixture(1)).fit(rows, Y), path)
+    loaded = mixlib.load(path)
+    assert repr(loaded.schema_.columns[1].levels) == repr(model.schema_.columns[1].levels)
+    np.testing.assert_equal(loaded.predict_proba(rows), model.predict_proba(rows))
+
+
+def test_tables_and_plain_values_come_back_as_they_were(path):
+    table = pd.DataFrame(LEVELS).set_index("cut", drop=False)
+    values = [datetime.datetime(2020, 1, 2, 3), decimal.Decimal("1.5"), range(3), {None: 1, (1, 2): False}]
+    mixlib.save([table, values, pd.NaT], path)
+    loaded = mixlib.load(path)
+    pd.testing.assert_frame_equal(loaded[0], table)
+    assert loaded[1] == values and loaded[2] is pd.NaT
+
+
+def test_a_file_names_no_module_of_mixlib(path):
+    described = zipfile.ZipFile(path).read("schema.json")
+    assert b"Parzen" in described and b"mixlib." not in described
+
+
+def test_every_name_has_its_home():
+    assert all(hasattr(importlib.import_module(module), name) for name, module in names.HOMES.items())
+
+
+@pytest.mark.parametrize(
+    "module, name",
+    [
+        ("os", "getcwd"),
+        ("mixlib.storage.format", "load_pickle"),
+        ("sklearn.datasets._base", "load_iris"),
+        ("sklearn.pipeline", "Parallel"),  # imported there
+        ("sklearn.pipeline", "make_pipeline"),
+    ],
+)
+def test_other_names_are_not_trusted(module, name):
+    assert hasattr(importlib.import_module(module), name) and not names.is_trusted(module, name)
+
+
+def test_a_part_that_this_scikit_learn_lacks_is_refused_with_both_versions(path):
+    mixlib.save(LogisticRegression(), path)
+    root = json.loads(zipfile.ZipFile(path).read("schema.json")) | {"__class__": "LaterRegression"}
+    root["content"]["content"]["_sklearn_version"]["content"] = '"9.9"'
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as later:
+        later.writestr("schema.json", json.dumps(root))
+    path.write_bytes(b"mixlib model 2\n" + archive.getvalue())
+    with pytest.raises(ValueError, match=f"scikit-learn 9.9, and {sklearn.__version__} can't"):
+        mixlib.load(path)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no modes")
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_a_file_that_is_replaced_keeps_its_mode(path, mode):
+    path.chmod(mode)
+    write_whole(path, b"answers")
+    mixlib.save(GaussianMixture(), path)
+    assert stat.S_IMODE(path.stat().st_mode) == mode
 
 
 def test_a_rule_is_saved_too(path):
@@ -123,7 +252,7 @@ def test_a_rule_is_saved_too(path):
     np.testing.assert_equal(mixlib.load(path).predict_set(posteriors), rule.predict_set(posteriors))
 
 
-@pytest.mark.parametrize("version", range(1, storage.FORMAT + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_file_of_every_format_gives_the_answers_that_it_gave(version):
     cases = mixlib.load(SAVED / f"format-{version}.mixlib")
     assert cases
@@ -142,7 +271,7 @@ def test_a_file_of_every_format_gives_the_answers_that_it_gave(version):
         (lambda saved: saved[:200] + bytes([saved[200] ^ 1]) + saved[201:], "damaged"),
         (lambda saved: b"", "not a file of mixlib.save"),
         (lambda saved: pickle.dumps(Parzen()), "not a file of mixlib.save.*load_pickle"),
-        (lambda saved: saved.replace(b"model 1", b"model 99", 1), "newer mixlib, in format 99"),
+        (lambda saved: saved.replace(b"model %d" % FORMAT, b"model 99", 1), "newer mixlib, in format 99"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(path, change, message):
@@ -161,7 +290,7 @@ def test_a_type_outside_the_list_is_neither_saved_nor_opened(path, monkeypatch):
         mixlib.save(OwnDensity(), path)
     assert path.read_bytes() == before
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "TRUSTED", [f"{__name__}.OwnDensity"])
+        patch.setattr(names, "OTHERS", [f"{__name__}.OwnDensity"])
         mixlib.save(OwnDensity(), path)
     with pytest.raises(ValueError, match="won't open.*OwnDensity"):
         mixlib.load(path)
@@ -194,5 +323,5 @@ if __name__ == "__main__":
     SAVED.mkdir(exist_ok=True)
     mixlib.save(
         [(model, rows, answers(model, rows)) for model, rows in fitted],
-        SAVED / f"format-{storage.FORMAT}.mixlib",
+        SAVED / f"format-{FORMAT}.mixlib",
     )

@@ -26,6 +26,7 @@ from numpy.typing import ArrayLike
 from mixlib.checks import check_array
 from mixlib.decide.choose import choose_listed
 from mixlib.jit import Array, in_pieces
+from mixlib.storage.estimator import REMEDY, Stamped
 
 UNSEEN = -1  # in place of a class's index, for a label that the classifier never saw
 SUM_TOLERANCE = 1e-5  # of a row of posteriors: wide enough for float32
@@ -56,7 +57,7 @@ class Constraint:
     within: Any = None
 
 
-class Problem(ABC):
+class Problem(Stamped, ABC):
     """What the solver needs: the table of costs, the limits, and each row's best answer at given prices.
 
     Attributes
@@ -270,3 +271,10 @@ def check_posteriors(posteriors: ArrayLike, n_classes: int) -> Array:
 def unrelated(n: int) -> Array:
     """n fixed numbers in (0, 1), of which no sum with whole coefficients equals another."""
     return (1 + np.sin(2 * np.arange(n) + 1)) / 2
+
+
+def __getattr__(name: str) -> Any:
+    """A pickle of 0.1.0 looks here for `ClassSelective`, and pickle would hide an AttributeError's words."""
+    if name == "ClassSelective":
+        raise ImportError(f"{name} is in mixlib.decide.selective. {REMEDY}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

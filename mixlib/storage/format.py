@@ -1,70 +1,27 @@
 """Saving a model in a versioned file, which can be opened without running any code from it.
 
-A file is the line `mixlib model 1`, and then an archive of JSON and NumPy arrays that skops writes.
-Opening it builds only scikit-learn's estimators, plain values, and the types in `TRUSTED`.
+A file is the line `mixlib model 2`, and then an archive of JSON and NumPy arrays that skops writes. Its
+JSON has a *node* for each object. There, mixlib's types go by their name alone, and what skops can't store is
+a `Plain`. Opening a file builds only what `names` allows, and `migrations` brings each object up to date.
 """
 
 import io
+import json
 import os
-import pickle
 import re
-import zipfile
+import shutil
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
-import pandas as pd
+import sklearn
 
-FORMAT = 1  # raise it when a fitted state changes, and have `load` convert the earlier ones
-# Files name each class by its module, so a class that moves must stay importable from where it was.
-TRUSTED = """
-    mixlib.storage.Plain  mixlib.constrained.ConstrainedClassifier  mixlib.digits.DigitClassifier
-    mixlib.features.GradientFeatures  mixlib.posteriors.Fitted  mixlib.workbook.table.boosting.Boosting
-    mixlib.prepare.columns.Columns  mixlib.prepare.redundancy.Redundancy  mixlib.prepare.warp.Warp
-    mixlib.prepare.table.Categories  mixlib.prepare.table.Encoding
-    mixlib.density.autoclass.AutoClass  mixlib.density.gaussian.GaussianMixture
-    mixlib.density.greedy.GreedyMixture  mixlib.density.mixture.Mixture  mixlib.density.parzen.Parzen
-    mixlib.classify.classifier.MixtureClassifier  mixlib.classify.model.Model
-    mixlib.classify.selection.Choices
-    mixlib.classify.criteria.MCE  mixlib.classify.criteria.MMP  mixlib.classify.criteria.Margin
-    mixlib.decide.calibration.Labelled  mixlib.decide.recalibration.Recalibration  mixlib.decide.solver.Rule
-    mixlib.decide.problem.Constraint  mixlib.decide.problem.DecisionProblem
-    mixlib.decide.selective.ClassSelective
-    numpy.dtype  sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor  sklearn.tree._tree.Tree
-    sklearn.ensemble._hist_gradient_boosting.binning._BinMapper  sklearn._loss.link.Interval
-    sklearn._loss.loss.HalfBinomialLoss  sklearn._loss._loss.CyHalfBinomialLoss  sklearn._loss.link.LogitLink
-    sklearn._loss.loss.HalfMultinomialLoss  sklearn._loss._loss.CyHalfMultinomialLoss
-    sklearn._loss.link.MultinomialLogit
-""".split()  # noqa: SIM905
-
-
-class Plain:
-    """Stands in a file for what skops can't store. `Plain(kind, *parts)` is the thing itself again."""
-
-    def __new__(cls, kind: str, *parts: Any) -> Any:
-        return {"frame": pd.DataFrame, "series": pd.Series, "index": pd.Index, "dict": dict}[kind](*parts)
-
-
-class _TakeApart(pickle.Pickler):
-    """With `_StandIn`, copies a model so that it holds a `Plain` in place of each of these things."""
-
-    def persistent_id(self, x: Any) -> Any:
-        match x:
-            case pd.DataFrame():
-                return "frame", {name: column.to_numpy() for name, column in x.items()}, x.index
-            case pd.Series():
-                return "series", x.to_numpy(), x.index
-            case pd.Index():
-                return "index", x.to_numpy(), str(x.dtype), False, x.name
-            case dict() if not all(isinstance(key, str) for key in x):  # JSON would turn False into "false"
-                return "dict", list(x.items())
-
-
-class _StandIn(pickle.Unpickler):
-    def persistent_load(self, parts: Any) -> Plain:
-        # skops stores an object as the call that its __reduce__ gives.
-        vars(plain := object.__new__(Plain)).update(__reduce__=lambda: (Plain, parts))
-        return plain
+from mixlib.storage.estimator import FORMAT
+from mixlib.storage.migrations import Node, redirect, saved_version
+from mixlib.storage.names import HOMES, is_trusted
+from mixlib.storage.plain import with_stand_ins
 
 
 def save(model: Any, path: str | os.PathLike) -> None:
@@ -88,10 +45,11 @@ def save(model: Any, path: str | os.PathLike) -> None:
     """
     import skops.io  # it imports all of scikit-learn
 
-    _TakeApart(copy := io.BytesIO()).dump(model)
-    archive = skops.io.dumps(_StandIn(io.BytesIO(copy.getvalue())).load(), compression=zipfile.ZIP_DEFLATED)
-    if others := sorted(set(skops.io.get_untrusted_types(data=archive)) - set(TRUSTED)):
-        raise ValueError(f"This model holds {', '.join(others)}, which mixlib.load won't open. Use pickle.")
+    try:
+        archive = _changed(skops.io.dumps(with_stand_ins(model)), _by_name, ZIP_DEFLATED)
+        _open(archive, [])  # so that no file is written that can't be opened
+    except Exception as error:  # of pickle or skops, and most often a type that isn't trusted
+        raise ValueError(f"This model holds what mixlib.load won't open, so use pickle: {error}") from error
     write_whole(Path(path), b"mixlib model %d\n" % FORMAT + archive)
 
 
@@ -110,6 +68,7 @@ def load(path: str | os.PathLike) -> Any:
     ------
     ValueError
         If the file is not a model, is damaged, is from a newer mixlib, or holds a type that isn't trusted.
+        Also if this scikit-learn can't rebuild a part that another version of it saved.
 
     Examples
     --------
@@ -119,18 +78,50 @@ def load(path: str | os.PathLike) -> Any:
     ...     load(f"{folder}/model.mixlib")
     GaussianMixture(n_components=3)
     """
-    import skops.io
-
     if not (found := re.fullmatch(rb"mixlib model (\d+)\r?\n(.*)", Path(path).read_bytes(), re.DOTALL)):
-        raise ValueError(
-            f"{path} is not a file of mixlib.save. For a pickle of 0.1.0, use mixlib.load_pickle."
-        )
+        raise ValueError(f"{path} is not a file of mixlib.save. For a pickle, use mixlib.load_pickle.")
     if int(found[1]) > FORMAT:
         raise ValueError(f"{path} was saved by a newer mixlib, in format {int(found[1])}. Upgrade mixlib.")
+    nodes: list[Node] = []
     try:
-        return skops.io.loads(found[2], trusted=TRUSTED)
+        return _open(found[2], nodes)
     except Exception as error:  # damage can show as an error of zipfile, zlib, json, NumPy or skops
-        raise ValueError(f"{path} is damaged, or holds what mixlib won't open: {error}") from error
+        cause = "is damaged, or holds what mixlib won't open"
+        if others := set(map(saved_version, nodes)) - {None, sklearn.__version__}:
+            cause = f"is from scikit-learn {others.pop()}, and {sklearn.__version__} can't open a part of it"
+        raise ValueError(f"{path} {cause}: {error}") from error
+
+
+def _open(archive: bytes, nodes: list[Node]) -> Any:
+    """The model in an archive. `nodes` gathers its nodes, which tell the cause of a failure too."""
+    import skops.io
+
+    def by_module(node: Node) -> Node:
+        if node["__module__"].partition(".")[0] == "mixlib":  # format 1 has the module of its day
+            node["__module__"] = HOMES.get(node["__class__"], "mixlib")
+        nodes.extend([node, redirected := redirect(node)])
+        return redirected
+
+    archive = _changed(archive, by_module, ZIP_STORED)
+    named = {(node["__module__"], node["__class__"]) for node in nodes}
+    return skops.io.loads(archive, trusted=[".".join(name) for name in named if is_trusted(*name)])
+
+
+def _by_name(node: Node) -> Node:
+    return node | {"__module__": "mixlib"} if node["__module__"].startswith("mixlib.") else node
+
+
+def _changed(archive: bytes, change: Callable[[Node], Node], compression: int) -> bytes:
+    """An archive with each of its nodes changed."""
+    with ZipFile(io.BytesIO(archive)) as old, ZipFile(changed := io.BytesIO(), "w", compression) as new:
+        members = {name: old.read(name) for name in old.namelist()}
+        root = json.loads(
+            members.pop("schema.json"),
+            object_hook=lambda x: change(x) if isinstance(x.get("__loader__"), str) else x,
+        )
+        for name, content in {"schema.json": json.dumps(root), **members}.items():
+            new.writestr(name, content)
+    return changed.getvalue()
 
 
 def load_pickle(path: str | os.PathLike[str]) -> Any:
@@ -155,13 +146,18 @@ def load_pickle(path: str | os.PathLike[str]) -> Any:
     ...     load_pickle(path)
     GradientFeatures(grid_size=4)
     """
-    from mixlib.storage.migrations import unpickle  # it builds on parts of joblib that may change
+    from mixlib.storage.pickles import unpickle  # it builds on parts of joblib that may change
 
     return unpickle(os.fspath(path))
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Write a file under another name and then rename it, so that a failure leaves no part of one."""
+    """Write a file under another name and then rename it, so that a failure leaves no part of one.
+
+    A file that is replaced keeps its mode. Until then, the folder hides the new one from other users.
+    """
     with TemporaryDirectory(prefix=".incoming-", dir=path.parent) as folder:
-        Path(folder, path.name).write_bytes(content)
-        os.replace(Path(folder, path.name), path)
+        (incoming := Path(folder, path.name)).write_bytes(content)
+        if path.exists():
+            shutil.copymode(path, incoming)
+        os.replace(incoming, path)
