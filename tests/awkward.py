@@ -1,4 +1,4 @@
-"""Seeded tables that combine the ways in which real ones are awkward. One signal in each settles the class."""
+"""Seeded tables that combine the ways in which real ones are awkward. One signal settles the class."""
 
 import numpy as np
 import pandas as pd

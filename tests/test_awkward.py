@@ -4,7 +4,6 @@ import io
 import os
 
 import awkward
-import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
