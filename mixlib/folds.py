@@ -16,6 +16,7 @@ from mixlib.jit import Array
 FEW_LEVELS = 20  # a column with no more distinct values is discrete, however few its rows
 UNEVEN = 0.2  # the change from one gap between values to the next: 0 on a grid, and about 1 at random
 DEPENDENCE = 4  # times the twins that independent columns give; correlated ratings give about twice
+UNSEEN = 0.01  # of new rows; a table that leaves fewer unseen shows all its cells, whatever the class
 MOST_TWINS = 3  # with more, too few rows are without one to count them by
 COMMONER = 10  # times; random oversampling makes no row so much commoner than the rest
 TIE = 1e-9  # mean losses that differ by less differ by rounding
@@ -40,40 +41,42 @@ def copies_as_subjects(X: Array, classes: Array | None = None) -> Array:
     This takes the safe reading of two. A class's equal rows are copies, unless chance would give them.
     """
     classes = np.zeros(len(X)) if classes is None else classes
-    first, numbers = distinct_rows(X)
-    if len(first) == len(X):
+    distinct, numbers = distinct_rows(X)
+    if len(distinct) == len(X):
         return numbers
     first, numbers = distinct_rows(np.column_stack([numbers, classes]))
     counts, rows, classes = np.bincount(numbers), X[first], classes[first]
-    is_fine = any(_is_fine(column, counts) for column in rows.T)
+    # Where one column tells most rows apart, the question is only whether chance repeats its values.
+    keys = [column for column in rows.T if len(np.unique(column)) > max(len(distinct) / 2, FEW_LEVELS)]
+    is_fine, is_dense = any(_is_fine(key, counts) for key in keys), np.sum(counts == 1) < UNSEEN * len(X)
     each = np.empty_like(counts)  # how many of each set of equal rows make one subject
-    for c in np.unique(classes):
-        each[classes == c] = _copies(rows[classes == c], counts[classes == c], is_fine)
+    for own in classes == np.unique(classes)[:, None]:
+        by_chance = float(not is_fine) if keys else _twins(X[distinct] if is_dense else rows[own])
+        each[own] = _copies(counts[own], by_chance)
     which = pd.Series(numbers).groupby(numbers).cumcount() // each[numbers]
     return distinct_rows(np.column_stack([numbers, which]))[1]
 
 
 def _is_fine(column: Array, counts: Array) -> bool:
-    """Whether it has too many values for chance to repeat: most occur once, or they lie on no grid."""
+    """Whether chance would hardly repeat its values: most occur once, or they lie on no grid."""
     values, places = np.unique(column, return_inverse=True)
-    if len(values) <= max(len(column) / 2, FEW_LEVELS):
-        return False
     gaps = np.diff(values)
     return np.median(np.bincount(places, counts)) == 1 or np.nanmedian(abs(np.diff(gaps)) / gaps[1:]) > UNEVEN
 
 
-def _copies(rows: Array, counts: Array, is_fine: bool) -> Array | int:
-    """How many of each of a class's distinct `rows`, which occur so many times, make one subject.
-
-    As in the birthday problem, the columns' own shares say how many twins a row would have by chance. With t
-    twins on average, a share exp(-t) of the rows would have none.
-    """
+def _twins(rows: Array) -> float:
+    """As in the birthday problem, the equals that each row would have if the columns were independent."""
     shares = (np.unique(column, return_counts=True)[1] / len(rows) for column in rows.T)
-    by_chance = 0 if is_fine else len(rows) * math.prod(float(own @ own) for own in shares)
-    if min(-np.log((np.sum(counts == 1) + 1) / (len(rows) + 1)), MOST_TWINS) > DEPENDENCE * by_chance:
+    return len(rows) * math.prod(float(own @ own) for own in shares)
+
+
+def _copies(counts: Array, by_chance: float) -> Array | int:
+    """How many make one subject, of each of a class's distinct rows, which occur so many times."""
+    twins = -np.log((np.sum(counts == 1) + 1) / (len(counts) + 1))  # with t twins each, exp(-t) have none
+    if min(twins, MOST_TWINS) > DEPENDENCE * by_chance:
         # Copying repeats many rows alike. One that is far commoner, such as all zeros, is many subjects' own.
         return np.where(counts > COMMONER * np.median(np.sort(counts)[-2 * FEW_LEVELS :]), 1, counts)
-    return np.gcd.reduce(counts) if 2 * len(rows) > FEW_LEVELS else 1  # the whole class may still be repeated
+    return np.gcd.reduce(counts) if 2 * len(counts) > FEW_LEVELS else 1  # a whole class may be repeated
 
 
 def number_groups(groups: Any, n_rows: int) -> Array:

@@ -24,6 +24,35 @@ def test_rows_that_are_equal_by_chance_count_separately(columns, levels):
     assert_array_equal(np.sort(copies_as_subjects(X)), np.arange(500))
 
 
+RNG = np.random.default_rng(0)
+AGES, PRODUCTS = RNG.normal(50, 15, 5000).round(), RNG.integers(200, size=5000)
+COLOURS = RNG.integers(4, size=5000)
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        AGES[:, None],
+        np.log(100 + AGES)[:, None],
+        np.c_[AGES, 1.8 * AGES + 32],
+        np.c_[PRODUCTS, PRODUCTS // 10],
+        np.c_[np.eye(4)[COLOURS], PRODUCTS % 2],
+        np.c_[RNG.lognormal(size=(5000, 5)) * (PRODUCTS < 50)[:, None], COLOURS],
+    ],
+    ids=["rounded", "its log", "two scales", "nested levels", "indicators", "mostly all zeros"],
+)
+def test_a_rounded_or_common_row_is_no_copy(X):
+    assert len(set(copies_as_subjects(X.astype(float), (COLOURS == 0) ^ (PRODUCTS % 2)))) == len(X)
+
+
+@pytest.mark.parametrize("columns", [2, 3, 5, 10])
+def test_an_oversampled_class_of_ratings_counts_once(columns):
+    X = np.random.default_rng(0).normal(3, 1, (500, columns)).round().clip(1, 5)
+    rows = np.r_[np.arange(50).repeat(8), 50:500]
+    subjects = copies_as_subjects(X[rows], rows < 50)
+    assert len(set(subjects[:400])) <= 50 and len(set(subjects[400:])) == 450
+
+
 def test_folds_keep_subjects_together_and_spread_a_rare_class():
     subjects, classes = np.arange(100).repeat(3), np.zeros(300, int)
     classes[1:30:3] = 1  # ten subjects are ill at their second visit

@@ -64,7 +64,7 @@ def test_the_truth_is_recovered_when_cells_are_missing_at_random():
 
 
 @each(CHOOSERS)
-@pytest.mark.parametrize(("value", "share"), [(-999, 0.15), (0, 0.33), (1e20, 0.01), (9.97e36, 0.05)])
+@pytest.mark.parametrize(("value", "share"), [(-999, 0.15), (-32768, 0.33), (1e20, 0.01), (9.97e36, 0.05)])
 def test_fill_values_give_what_empty_cells_give(estimator, value, share):
     filled, empty = with_gaps(X, share, value), with_gaps(X, share)
     with pytest.warns(UserWarning, match="Taken for missing"):
@@ -74,6 +74,29 @@ def test_fill_values_give_what_empty_cells_give(estimator, value, share):
     assert model.score(X) > fit(estimator, X).score(X) - 0.6
     if hasattr(model, "predict"):
         assert adjusted_rand_score(LABELS, model.predict(X)) > 0.97
+
+
+@each(CHOOSERS)
+@pytest.mark.parametrize("value", [0, 1023])
+def test_a_real_value_far_from_the_rest_is_taken_as_it_is(estimator, value):
+    rows = X.copy()
+    rows[:5, 2] = value
+    model = fit(estimator, rows)
+    assert model.fill_values_ == {}
+    assert_array_equal(model.impute(rows), rows)
+    assert model.score_samples(rows)[:5].max() < np.quantile(model.score_samples(rows), 0.2)
+    if hasattr(model, "predict"):
+        assert adjusted_rand_score(LABELS[5:], model.predict(rows[5:])) > 0.97
+
+
+@each(CHOOSERS)
+def test_the_missing_values_can_be_listed_or_ruled_out(estimator):
+    zeros, nines, empty = with_gaps(X, 0.1, 0), with_gaps(X, 0.1, -999), with_gaps(X, 0.1)
+    listed = fit(clone(estimator).set_params(missing_values=[0]), zeros)
+    assert_array_equal(listed.score_samples(zeros), fit(estimator, empty).score_samples(empty))
+    assert_array_equal(fit(clone(estimator).set_params(missing_values=None), nines).impute(nines), nines)
+    with pytest.raises(ValueError, match="missing_values must be"):
+        fit(clone(estimator).set_params(missing_values=-999), X)
 
 
 @each(CHOOSERS)

@@ -3,11 +3,11 @@
 import naive
 import numpy as np
 import pytest
-from mixlib.prepare.fills import find_fills, without_fills
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import datasets
 
 from mixlib.prepare.columns import measure, prepare
+from mixlib.prepare.missing import find_codes, find_detached, without
 from mixlib.prepare.redundancy import Redundancy
 
 X, LABELS = naive.clusters()
@@ -21,25 +21,23 @@ COLUMNS = {
 
 
 @pytest.mark.parametrize("column", COLUMNS)
-@pytest.mark.parametrize("value", [-999, 0, 9999, 1e20, 9.97e36])
-@pytest.mark.parametrize("count", [2, 15, 100])
-def test_a_fill_value_is_found_and_named(column, value, count):
+@pytest.mark.parametrize("value", [-999, -32768, 9999, float(np.float32(999.9)), 65535, 1e20, 9.97e36])
+@pytest.mark.parametrize("count", [1, 2, 15, 100])
+def test_a_conventional_code_is_found_and_named(column, value, count):
     table = np.column_stack([X[:, 0], COLUMNS[column]])
     table[:count, 1] = value
     with pytest.warns(UserWarning, match=f"{value:g} in column 'b'".replace("+", ".")):
-        cleaned, fills = find_fills(table, ["a", "b"])
-    assert fills == {1: [value]}
-    assert_array_equal(np.isnan(cleaned), table == value)
-    assert_array_equal(without_fills(table, fills), cleaned)
+        codes = find_codes(table, "auto", ["a", "b"])
+    assert codes == {1: [value]}
+    assert_array_equal(np.isnan(without(table, codes)), table == value)
 
 
 @pytest.mark.filterwarnings("ignore:Taken for missing")
-def test_several_codes_at_both_ends_and_one_that_recurs_only_across_columns():
+def test_only_a_value_that_is_both_detached_and_conventional_is_a_code():
     table = np.column_stack([COLUMNS["gaussian"], COLUMNS["gaussian"] * 10, COLUMNS["whole"]])
-    table[:6, 0], table[0, 1], table[0, 2] = [-999, -999, -998, -998, 999, 999], -999, 1e6
-    cleaned, fills = find_fills(table)
-    assert fills == {0: [-999, -998, 999], 1: [-999]}
-    assert np.isnan(cleaned).sum(axis=0).tolist() == [6, 1, 1]  # a wild value is left out, but is no code
+    table[:6, 0], table[:9, 1], table[0, 2] = [-999, -999, 0, 0, 1023, 1023], 999, 1e6
+    assert find_detached(table) == ({0: [-999, 0, 1023]}, {2: [1e6]})
+    assert find_codes(table, "auto", None) == {0: [-999]}
 
 
 @pytest.mark.filterwarnings("error")
@@ -58,7 +56,7 @@ def test_ordinary_columns_have_no_fill_values():
         rng.integers(3, size=(200, 1)) + 1000.0 * (rng.random((200, 1)) < 0.3),
         np.append(rng.normal(size=300), rng.normal(1e4, 1, 6))[:, None],  # a small, distant cluster
     ]
-    assert not any(np.isnan(find_fills(table)[0]).any() for table in tables)
+    assert all(find_detached(table) == ({}, {}) for table in tables)
 
 
 def test_resolution():
@@ -89,6 +87,21 @@ def test_redundant_columns():
     redundancy = Redundancy(table)
     assert redundancy.kept.tolist() == [True, True, False, False, False, True, True]
     assert_allclose(redundancy.restore(redundancy.reduce(table)), table, atol=1e-9)
-    assert prepare(np.column_stack([X, X.sum(axis=1)]).round(2))[1].kept.tolist() == [True, True, False]
+    assert prepare(np.column_stack([X, X.sum(axis=1)]).round(2), "auto")[1].kept.tolist() == [
+        True,
+        True,
+        False,
+    ]
     assert Redundancy(RNG.normal(size=(4, 9))).kept.all()
     assert Redundancy(np.ones((9, 2))).reduce(np.ones((3, 2))).shape == (3, 0)
+
+
+def test_a_gap_loses_only_its_own_cell():
+    first, second, other = np.random.default_rng(0).normal(size=(3, 500))
+    table = np.column_stack([first, second, other, first + second, 1000 * other + X[:1, 0] + first / 10])
+    redundancy, rows = Redundancy(table), np.tile(table[0], (4, 1))
+    rows[[0, 1, 2, 2, 3], [0, 3, 0, 1, 2]] = np.nan
+    rows[:3, 4] = np.nan
+    reduced = redundancy.reduce(rows)
+    assert_allclose(reduced[[0, 1, 3]], np.tile(table[0, :3], (3, 1)))
+    assert reduced[2, :2].sum() == pytest.approx(table[0, 3])

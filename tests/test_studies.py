@@ -269,11 +269,9 @@ def test_labels_that_cannot_be_matched_are_refused():
 
 
 class ByPosition(GaussianNB):
-    """Like LightGBM, it ignores the names of columns. Like XGBoost, it takes only the labels 0, 1, 2, ..."""
+    """Like LightGBM, it ignores the names of columns."""
 
     def fit(self, X, y):
-        if max(y) >= len(set(y)):
-            raise ValueError("Invalid classes")
         return super().fit(np.asarray(X), y)
 
     def predict_proba(self, X):
@@ -290,7 +288,7 @@ def test_columns_are_matched_by_name():
 
 @each_calibration
 @pytest.mark.parametrize("row", range(3))
-def test_a_part_that_lacks_a_class_leaves_no_gap_in_the_labels(kind, row):
+def test_a_part_may_lack_a_class(kind, row):
     y = 2 * (Y == "ill")
     y[row] = 1
     model = limited(ByPosition(), kind).fit(X, y)

@@ -214,7 +214,7 @@ def test_subjects_keep_the_search_from_learning_them_by_heart():
 def test_a_class_of_one_subject_stays_in_training_with_that_subjects_other_rows():
     subjects, codes = np.repeat(range(20), 5), np.arange(100) % 2
     codes[:2] = 2
-    splits, _ = validation.split(None, codes, subjects, np.full(3, 1 / 3), np.random.default_rng(0))
+    splits, _ = validation.split(codes, subjects, np.full(3, 1 / 3), np.random.default_rng(0))
     for train, test in splits:
         assert 0 in subjects[train] and not set(subjects[train]) & set(subjects[test])
 

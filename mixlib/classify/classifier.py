@@ -38,11 +38,12 @@ from mixlib.classify.model import Model, bayes_model, log_densities, pseudo_prob
 from mixlib.classify.selection import Choices, ClassMixtures, Search
 from mixlib.classify.train import Trainer
 from mixlib.density.base import Density
-from mixlib.folds import number_groups
+from mixlib.folds import copies_as_subjects, number_groups
 from mixlib.jit import Array, Progress, by_rows, one_blas_thread
 from mixlib.prepare.column import OTHER
 from mixlib.prepare.columns import CAREFUL_SAMPLE, Columns, measure
 from mixlib.prepare.encoding import Encoding
+from mixlib.prepare.missing import without
 from mixlib.prepare.schema import Schema, is_frame
 from mixlib.prepare.warp import Warp
 from mixlib.storage.estimator import Estimator
@@ -166,7 +167,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         folds = (
             None
             if self.choices
-            else validation.split(X, codes, subjects, self.priors_, np.random.default_rng(seed))
+            else validation.split(codes, subjects, self.priors_, np.random.default_rng(seed))
         )
         X, columns = self._choose_densities(X, codes, folds, seed)
         epochs = partial(self._epochs, self.trainer(len(X)), columns, seed, rng)
@@ -178,20 +179,22 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         check_is_fitted(self)
         return clone(self).set_params(choices=self.choices_)
 
-    def _learn_table(self, X: Any, y: Any, groups: Any) -> tuple[Array, Array, Array | None]:
+    def _learn_table(self, X: Any, y: Any, groups: Any) -> tuple[Array, Array, Array]:
         """The rows as numbers, and each one's class and subject, numbered from 0."""
         X = self._cells(X, reset=True)
         self.classes_, codes = check_labels(y, len(X))
-        subjects = None if groups is None else number_groups(groups, len(X))
-        schema = Schema.learn(X, self.missing_values, subjects)
+        named = None if groups is None else number_groups(groups, len(X))
+        schema = Schema.learn(X, self.missing_values, named)
         for column in schema.columns:
             if column.kind == OTHER:
                 raise ValueError(
                     f"The column {column.name!r} holds dates, times or objects. Turn them into numbers."
                 )
-        self.table_, X = Encoding.learn(schema, self._read(X, schema), codes, subjects)
-        rows = validation.in_standard_order(X, codes, subjects) if self.density is None else slice(None)
-        return X[rows], codes[rows], None if subjects is None else subjects[rows]
+        X = self._read(X, schema)
+        subjects = copies_as_subjects(without(X, schema.codes), codes) if named is None else named
+        self.table_, X = Encoding.learn(schema, X, codes, subjects)
+        rows = validation.in_standard_order(X, codes, named) if self.density is None else slice(None)
+        return X[rows], codes[rows], subjects[rows]
 
     def _choose_densities(self, X: Array, codes: Array, folds: Any, seed: int) -> tuple[Array, Columns]:
         """Choose the default densities' sizes and shapes. Returns the rows, warped unless that is worse."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
-from mixlib.folds import copies_as_subjects, deal, distinct_rows, simplest_within_one_error
+from mixlib.folds import deal, distinct_rows, simplest_within_one_error
 from mixlib.jit import Array
 
 FOLDS = 5
@@ -70,11 +70,8 @@ def in_standard_order(X: Array, codes: Array, subjects: Array | None) -> Array:
     return np.argsort(numbers, kind="stable")[:: np.gcd.reduce(np.bincount(numbers))]
 
 
-def split(
-    X: Array, codes: Array, subjects: Array | None, priors: Array, rng: np.random.Generator
-) -> tuple[Splits, HeldOut]:
+def split(codes: Array, subjects: Array, priors: Array, rng: np.random.Generator) -> tuple[Splits, HeldOut]:
     """Folds, and their held-out rows end to end. Every class stays in every fold's training rows."""
-    subjects = copies_as_subjects(X, codes) if subjects is None else subjects
     fold = deal(subjects, FOLDS, rng, codes)
     while lone := [c for c in range(len(priors)) if np.ptp(own := fold[codes == c]) == 0 and own[0] >= 0]:
         fold[np.isin(subjects, subjects[np.isin(codes, lone)])] = -1

@@ -153,9 +153,8 @@ def number_copies(X: Any, n_rows: int, classes: Array | None = None) -> Array:
     except (TypeError, ValueError):  # rows of unequal shapes, or cells that can't be hashed
         rows = X.to_numpy() if is_frame(X) else X
         columns = [pd.factorize(pd.Series([pickle.dumps(row) for row in rows]))[0]]
-    return copies_as_subjects(
-        pd.DataFrame(dict(enumerate(columns))).to_numpy(float, na_value=np.nan), classes
-    )
+    numbers = pd.DataFrame(dict(enumerate(columns or [range(n_rows)]))).to_numpy(float, na_value=np.nan)
+    return pd.factorize(copies_as_subjects(numbers, classes))[0]
 
 
 def far_thresholds(typicality: Array) -> Array:

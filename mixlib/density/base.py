@@ -1,5 +1,6 @@
 """What every density estimator shares. Each one, Parzen included, fits a `Mixture`."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -32,7 +33,15 @@ class Density(DensityMixin, Estimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the rows of X, an array or DataFrame of numbers that may have missing cells. `y` is unused."""
         X = check_rows(self, X, reset=True)
-        return self.fit_prepared(*prepare(X, self.missing_values, vars(self).get("feature_names_in_")))
+        X, columns, detached = prepare(X, self.missing_values, vars(self).get("feature_names_in_"))
+        mixture = self.fit_prepared(X, columns).mixture_
+        # A spike on a detached value would make its rows, however few, the most usual of all.
+        for j, values in detached.items():
+            distances = abs(mixture.to_data(mixture.means)[:, [j]] - values).min(axis=1)
+            widened = mixture.covariances.copy()
+            widened[distances < columns.spread[j] / 2, j * mixture.full, j] += columns.spread[j] ** 2
+            self.mixture_ = mixture = replace(mixture, covariances=widened)
+        return self
 
     def fit_prepared(self, X: Array, columns: Columns, **options: Any) -> Self:
         """Fit rows of a table that is prepared already, such as those of one class."""

@@ -7,7 +7,6 @@ import pandas as pd
 from scipy.stats import chi2_contingency
 from scipy.stats.contingency import crosstab
 
-from mixlib.folds import copies_as_subjects
 from mixlib.jit import Array
 
 LEAST_ROWS = 3  # that share an indicator; with fewer, a fold would have nothing to learn it from
@@ -50,14 +49,13 @@ def indicators(X: Array, j: int) -> Lookup | None:
     return Lookup(j, common.index.to_numpy(), table)
 
 
-def class_odds(X: Array, j: int, codes: Array, subjects: Array | None) -> tuple[Lookup, Array]:
+def class_odds(X: Array, j: int, codes: Array, subjects: Array) -> tuple[Lookup, Array]:
     """Each value as the classes' log odds among its rows (Micci-Barreca 2001), and X's own rows so encoded.
 
     Those leave out each row's own subject, as a new row's would.
     """
     rows, values = pd.factorize(X[:, j], use_na_sentinel=False)
     truth = pd.get_dummies(codes, dtype=float)
-    subjects = copies_as_subjects(X, codes) if subjects is None else subjects
     counts = truth.groupby(rows).sum().to_numpy()
     own = truth.groupby([rows, subjects]).transform("sum").to_numpy()
 

@@ -104,12 +104,15 @@ class Column:
         return values
 
     def _positions(self, cells: pd.Index) -> Array:
-        """A cell is the level that is written like it, or else the only one with its loose meaning."""
+        """A cell is the level that is written like it, or else the only one in another case or form."""
         places = [np.nan if pd.isna(x) or x in self.missing else i for i, x in enumerate(self.levels)]
-        written = dict(zip(map(_as_written, self.levels), places, strict=True))
-        meanings = pd.Series(places, list(map(_meaning, self.levels)), float)
-        meant = meanings[~meanings.index.duplicated(keep=False)].to_dict()
-        return np.array([written.get(_as_written(x), meant.get(_meaning(x), np.nan)) for x in cells], float)
+        found, left = np.full(len(cells), np.nan), np.arange(len(cells))
+        for key in _as_written, lambda x: name_key(_as_written(x)), _meaning:
+            keys = pd.Index([key(level) for level in self.levels if len(left)], dtype=object)
+            unique = np.flatnonzero(~keys.duplicated("first" if key is _as_written else False))
+            at = keys[unique].get_indexer([key(cells[i]) for i in left])
+            found[left[at >= 0]], left = np.take(places, unique[at[at >= 0]]), left[at < 0]
+        return found
 
     def conform(self, cells: pd.Series, decimal: str = "") -> pd.Series:
         """The cells in the type and spelling that `fit` saw, for an estimator that knows no others."""
@@ -141,8 +144,8 @@ def name_key(name: Any) -> str:
     return " ".join(unicodedata.normalize("NFC", str(name)).casefold().split())
 
 
-def _as_written(cell: Any) -> str | None:
-    return None if pd.isna(cell) else str(cell)
+def _as_written(cell: Any) -> str:
+    return "<NA>" if pd.isna(cell) else str(cell)
 
 
 def _meaning(cell: Any) -> str:

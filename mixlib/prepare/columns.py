@@ -60,8 +60,10 @@ class Columns:
         return np.where(self.empty, np.nan, X) if self.empty.any() else X
 
 
-def prepare(X: Array, missing_values: Any, names: Sequence[Any] | None = None) -> tuple[Array, Columns]:
-    """For an estimator that chooses its own size or width: the rows to fit, and their columns.
+def prepare(
+    X: Array, missing_values: Any, names: Sequence[Any] | None = None
+) -> tuple[Array, Columns, Values]:
+    """For an estimator that chooses its own size or width: the rows, their columns, and detached values.
 
     A real value that is detached stays in the rows, but has no say in its column's scale.
     """
@@ -73,7 +75,7 @@ def prepare(X: Array, missing_values: Any, names: Sequence[Any] | None = None) -
     columns = measure(without(X, detached), CAREFUL_SAMPLE)
     redundancy = Redundancy(X, columns.step)
     kept = redundancy.kept if redundancy.kept.any() else ~redundancy.kept
-    return redundancy.complete(X), replace(columns, kept=kept, fills=fills)
+    return redundancy.complete(X), replace(columns, kept=kept, fills=fills), detached
 
 
 def measure(X: Array, n_rows: int = SAMPLE) -> Columns:

@@ -35,9 +35,7 @@ class Encoding:
     hints: tuple[Lookup, ...] = ()
 
     @classmethod
-    def learn(
-        cls, schema: Schema, X: Array, codes: Array, subjects: Array | None
-    ) -> tuple["Encoding", Array]:
+    def learn(cls, schema: Schema, X: Array, codes: Array, subjects: Array) -> tuple["Encoding", Array]:
         """The encoding, and the rows X under it. `codes` numbers their classes."""
         numbers = _numbers(schema, X)
         detached, wild = find_detached(numbers)

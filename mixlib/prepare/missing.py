@@ -51,7 +51,7 @@ def is_auto(missing_values: Any) -> bool:
 
 def is_conventional(value: float) -> bool:
     """Whether it is all nines, an integer type's extreme, or beyond them all."""
-    digits = np.format_float_positional(abs(value), precision=4)  # single precision holds no more of 999.9
+    digits = np.format_float_positional(abs(value), precision=4, trim=".")  # as far as float32 holds 999.9
     return set(digits) == set("9.") or value in EXTREMES or abs(value) >= BEYOND_INTEGERS
 
 

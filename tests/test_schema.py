@@ -1,0 +1,110 @@
+"""What a column is taken for, and how new cells are read by that."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KernelDensity
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from mixlib import ConstrainedClassifier, GaussianMixture, MixtureClassifier
+from mixlib.density.base import Density
+from mixlib.density.mixture import IDENTITY, Mixture
+from mixlib.prepare.column import Column
+
+MISFIT = "misfit"
+
+
+def read(training, new):
+    column = Column.learn(pd.Series(20 * training))
+    values, misfits = column.read(pd.Series(new, dtype=object))
+    shown = [column.levels[int(x)] if column.kind == "levels" and x >= 0 else x for x in values]
+    return [MISFIT if bad else None if pd.isna(x) else x for x, bad in zip(shown, misfits, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("training", "new", "expected"),
+    [
+        ([1.5, 2.5], ["3", 4, "?", " 5.5 ", "1e3", "x", "7 kg"], [3, 4, None, 5.5, 1000, MISFIT, MISFIT]),
+        ([1.5, 2.5], ["18,7", "3.750"], [18.7, 3750]),
+        ([1.5, 2.5], ["3.750"], [3.75]),
+        ([1.5, 2.5], ["3,750"], [MISFIT]),
+        (["1,5", "2,5"], ["3.750"], [MISFIT]),
+        (["1,5", "2.000,5"], ["3.750"], [3750]),
+        (["70 kg", "80 kg"], ["60kg", "70 lb", "65"], [60, MISFIT, 65]),
+        (["55%", "60%"], ["50 %", 0.5], [50, MISFIT]),
+        ([True, False], ["TRUE", "false", 1, 0.0, ""], [True, False, True, False, None]),
+        (["01", "02"], [1, "2", 2.0, "03"], ["01", "02", "02", None]),
+        (["007", "7", "x"], ["007", "7", 7.0], ["007", "7", None]),
+        (["AA", "Aa", "bb"], ["Aa", "aa", " BB"], ["Aa", None, "bb"]),
+        (["NA", "EU"], ["NA", np.nan, "eu"], ["NA", "NA", "EU"]),
+        (["NA", "EU", None], ["NA", np.nan], ["NA", None]),
+        (["yes", "no"], ["Y"], [None]),
+        (["yes", "no"], ["Y", "N", ""], [MISFIT, MISFIT, None]),
+    ],
+)
+def test_new_cells_are_read_as_the_training_cells_were(training, new, expected):
+    assert read(training, new) == expected
+
+
+def test_a_word_among_numbers_is_missing_or_refused_by_name():
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    numbers = pd.DataFrame({"dose": rng.normal(5 + 3 * y).round(2)})
+    numbers.loc[7] = np.nan
+    expected = MixtureClassifier(random_state=0).fit(numbers, y).predict_proba(numbers)
+    asked, censored = (numbers.astype(object).fillna(word).astype(str) for word in ("?", "<0.5"))
+    assert_array_equal(MixtureClassifier(random_state=0).fit(asked, y).predict_proba(asked), expected)
+    with pytest.raises(ValueError, match="Row 7 has '<0.5' in the column 'dose'.*missing_values"):
+        MixtureClassifier().fit(censored, y)
+    told = MixtureClassifier(missing_values=["<0.5"], random_state=0).fit(censored, y)
+    assert_array_equal(told.predict_proba(censored), expected)
+
+
+@pytest.mark.parametrize(
+    "levels", [["2", "3", "4"], ["01", "02", "5more"], [2, 3, 4], [True, False]], ids=str
+)
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+def test_any_estimator_gets_its_levels_in_the_type_that_it_learned(levels, library):
+    doors = np.array(levels)[np.arange(300) % len(levels)]
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["doors"]))
+    model = ConstrainedClassifier(make_pipeline(encoder, LogisticRegression()), random_state=0)
+    model.fit(library({"doors": doors.tolist(), "age": np.arange(300.0)}), doors == levels[0])
+    first = [float(level) for level in levels[:2]]
+    for new in first, np.array(first, int).astype(str).tolist():
+        assert model.predict(library({"age": ["1", "2"], "doors": new})).tolist() == [True, False]
+
+
+def test_a_column_that_names_the_subjects_may_be_all_new():
+    rng, patients = np.random.default_rng(0), np.arange(400) // 4
+    table = pd.DataFrame({"patient": [f"p{i}" for i in patients], "x": rng.normal(6 * (patients % 2))})
+    model = ConstrainedClassifier(max_error=0.1, random_state=0).fit(
+        table[:300], patients[:300] % 2, patients[:300]
+    )
+    assert model.score(table[300:], patients[300:] % 2) > 0.95
+
+
+class Careless(Density):
+    def _fit(self, X, step):
+        return Mixture(np.ones(1), X.mean(axis=0)[None], X.var(axis=0)[None, None], 0 * step, IDENTITY)
+
+
+class Blind(KernelDensity):
+    def fit(self, X):
+        self.centre_ = np.nanmean(X, axis=0)
+        return self
+
+    def score_samples(self, X):
+        return -((X - self.centre_) ** 2).sum(axis=1)
+
+
+@pytest.mark.parametrize("density", [Careless(), Blind()])
+def test_a_density_that_cannot_take_gaps_says_so(density):
+    X, y = np.random.default_rng(0).normal(size=(60, 2)), np.arange(60) % 2
+    X[0, 0] = np.nan
+    assert np.isfinite(MixtureClassifier(GaussianMixture()).fit(X, y).predict_proba(X)).all()
+    with pytest.raises(ValueError, match="allow for NaN cells"):
+        MixtureClassifier(density).fit(X, y)
