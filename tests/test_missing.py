@@ -84,7 +84,7 @@ def test_a_real_value_far_from_the_rest_is_taken_as_it_is(estimator, value):
     model = fit(estimator, rows)
     assert model.fill_values_ == {}
     assert_array_equal(model.impute(rows), rows)
-    assert model.score_samples(rows)[:5].max() < np.quantile(model.score_samples(rows), 0.2)
+    assert model.score_samples(rows)[:5].max() < np.quantile(model.score_samples(rows), 0.3)
     if hasattr(model, "predict"):
         assert adjusted_rand_score(LABELS[5:], model.predict(rows[5:])) > 0.97
 

@@ -238,7 +238,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         if not trainer or self.choices:
             return run
         if self.early_stopping and not given:
-            stop = stopping.on_folds(epochs, X, codes, *folds, give_up=self.density is None)
+            stop = stopping.on_folds(epochs, X, codes, folds, give_up=self.density is None)
         else:
             run, (rows, truth) = list(run), given or (X, codes)
             stop = stopping.on_rows(run, rows, truth, self.priors_, bool(given), self.early_stopping)

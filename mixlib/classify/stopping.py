@@ -25,11 +25,11 @@ def on_folds(
     epochs: Callable[[Array, Array], Epochs],
     X: Array,
     codes: Array,
-    splits: Splits,
-    held: HeldOut,
+    folds: tuple[Splits, HeldOut],
     give_up: bool,
 ) -> Stop:
     """Train on every fold by `epochs`. With `give_up`, the runs end once they are long past their best."""
+    splits, held = folds
     return _watch([(epochs(X[train], codes[train]), X[test]) for train, test in splits], held, True, give_up)
 
 

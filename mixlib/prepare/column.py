@@ -17,7 +17,7 @@ NUMBERS, LEVELS, OTHER = "numbers", "levels", "other"
 # What pandas calls the contents that are numbers or levels. Dates, lists and the like are neither.
 READABLE = "string|boolean|integer|floating|decimal|mixed-integer.*|categorical|interval|empty"
 MOST_RARE = 1000  # distinct cells; beyond it, as in free text, those that occur once are not remembered
-UNLIKELY = 0.01  # that every cell of a column is a new level by chance
+UNLIKELY = 0.05  # that every cell of a column is a new level by chance
 
 
 @dataclass(frozen=True)

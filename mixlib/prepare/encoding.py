@@ -67,9 +67,10 @@ class Encoding:
     def _join(self, X: Array, numbers: Array, parts: list[Array]) -> Array:
         encoded = self.redundancy.reduce(numbers)
         if parts:
-            is_empty = np.isnan(encoded).all(axis=1)
-            is_empty &= np.isnan(without(X, self.schema.codes)[:, self._looked_up]).all(axis=1)
-            encoded = np.where(is_empty[:, None], np.nan, np.hstack([encoded, *parts]))
+            used = np.hstack([encoded, without(X, self.schema.codes)[:, self._looked_up]])
+            encoded = np.where(
+                np.isnan(used).all(axis=1, keepdims=True), np.nan, np.hstack([encoded, *parts])
+            )
         return np.ascontiguousarray(encoded)
 
     def decode(self, encoded: Array) -> Any:
