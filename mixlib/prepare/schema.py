@@ -60,32 +60,42 @@ class Schema:
         """X as numbers, with each level's position in its place. A cell that doesn't fit is refused."""
         if isinstance(X, np.ndarray) and X.dtype == float and self.is_numeric.all():
             return X
-        return np.column_stack([_read_strictly(column, cells) for column, cells in self._pairs(X)])
+        frame = self._select(X)
+        if self._is_as_learned(frame):
+            return frame.to_numpy(float, na_value=np.nan)
+        return np.column_stack([_read_strictly(c, frame.iloc[:, j]) for j, c in enumerate(self.columns)])
 
     def conform(self, X: Any, decimal: str = "") -> Any:
         """A frame with the columns, types and spellings that `fit` saw. Words among text are not judged."""
-        for column, cells in (pairs := self._pairs(X)):
-            if column.kind != NUMBERS or not column.levels:
-                _read_strictly(column, cells, decimal)
-        parts = [column.conform(cells, decimal) for column, cells in pairs]
-        if not isinstance(X, pd.DataFrame) and all(
-            a.equals(b) for a, (_, b) in zip(parts, pairs, strict=True)
-        ):
-            return nw.from_native(X).select(self.names).to_native()  # the estimator may need its own library
-        return pd.concat(parts, axis=1, keys=range(len(parts))).set_axis(self.names, axis=1)
+        frame = given = self._select(X)
+        if not self._is_as_learned(frame):
+            parts = {j: _conform(c, frame.iloc[:, j], decimal) for j, c in enumerate(self.columns)}
+            frame = pd.concat(parts, axis=1).set_axis(given.columns, axis=1)
+        if isinstance(X, pd.DataFrame) or not frame.equals(given):
+            return frame
+        return nw.from_native(X).select(self.names).to_native()  # the estimator may need its own library
 
-    def _pairs(self, X: Any) -> list[tuple[Column, pd.Series]]:
-        """Each column with its cells in X. Any other column of X is passed over."""
+    def _select(self, X: Any) -> pd.DataFrame:
+        """The schema's columns of X, in order. Any other is passed over."""
         frame = as_frame(X)
         if self.named and is_frame(X) and list(frame.columns) != self.names:
             if absent := [name for name in self.names if name not in frame.columns]:
                 raise ValueError(f"X lacks these of the columns that the model was fitted on: {absent}.")
             frame = frame[self.names]
         if frame.shape[1] != len(self.columns):
-            raise ValueError(
-                f"X has {frame.shape[1]} features, but the model is expecting {len(self.columns)}."
-            )
-        return [(column, cells) for column, (_, cells) in zip(self.columns, frame.items(), strict=True)]
+            raise ValueError(f"X has {frame.shape[1]} features, but the model takes {len(self.columns)}.")
+        return frame
+
+    def _is_as_learned(self, frame: pd.DataFrame) -> bool:
+        """Whether all columns had a numeric type, and still have one."""
+        is_plain = all(column.kind == NUMBERS and not column.levels for column in self.columns)
+        return is_plain and all(dtype.kind in "iuf" for dtype in frame.dtypes)
+
+
+def _conform(column: Column, cells: pd.Series, decimal: str) -> pd.Series:
+    if column.kind != NUMBERS or not column.levels:
+        _read_strictly(column, cells, decimal)
+    return column.conform(cells, decimal)
 
 
 def _read_strictly(column: Column, cells: pd.Series, decimal: str = "") -> Array:
