@@ -119,7 +119,7 @@ def _changed(archive: bytes, change: Callable[[Node], Node], compression: int) -
             members.pop("schema.json"),
             object_hook=lambda x: change(x) if isinstance(x.get("__loader__"), str) else x,
         )
-        for name, content in {"schema.json": json.dumps(root), **members}.items():
+        for name, content in {"schema.json": json.dumps(root).encode(), **members}.items():
             new.writestr(name, content)
     return changed.getvalue()
 

@@ -47,7 +47,7 @@ OTHERS = """
     datetime.date  datetime.datetime  datetime.time  datetime.timedelta  datetime.timezone  zoneinfo.ZoneInfo
     numpy.dtype  numpy.mean  numpy.median  sklearn.utils._bunch.Bunch  sklearn.utils.validation.check_array
     scipy.sparse._csr.csr_matrix  scipy.sparse._csr.csr_array  scipy.sparse._csc.csc_matrix
-    scipy.sparse._csc.csc_array
+    scipy.sparse._csc.csc_array  sklearn._loss._loss.CyHalfBinomialLoss
 """.split()  # noqa: SIM905
 
 
@@ -55,6 +55,6 @@ def is_trusted(module: str, name: str) -> bool:
     """Nothing is imported to find out, and a name that a module has only imported doesn't count."""
     found = getattr(sys.modules.get(module), name, None)
     packages = "|".join(CLASSES if isinstance(found, type) else FUNCTIONS)
-    if re.fullmatch(rf"sklearn\.({packages})(\.(?!tests)\w+)*", module):
-        return getattr(found, "__module__", None) == module
-    return HOMES.get(name) == module or f"{module}.{name}" in OTHERS
+    is_inside = re.fullmatch(rf"sklearn\.({packages})(\.(?!tests)\w+)*", module) is not None
+    is_listed = HOMES.get(name) == module or f"{module}.{name}" in OTHERS
+    return is_listed or (is_inside and getattr(found, "__module__", None) == module)
