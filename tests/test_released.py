@@ -96,6 +96,7 @@ def test_the_workbooks_model_gives_the_same_file_of_answers(tmp_path):
 
 def test_the_workbooks_record_of_its_table_becomes_a_schema():
     model = mixlib.load(FOLDER / "0.2.0/boosting.mixlib")
+    assert model.with_limits(max_error=0.2).rule_.risks[0] <= 0.2
     *numbers, kind = model.schema_.columns
     assert model.column_names_ == [*"abcdefgh", "kind"] and not hasattr(model, "training_table_")
     for column in numbers:  # each was uniform between 0 and 1

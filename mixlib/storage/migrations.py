@@ -42,6 +42,7 @@ from mixlib.storage.estimator import FORMAT, Estimator, Stamped
 State = dict[str, Any]
 Node = dict[str, Any]  # skops's description of one object
 Categories = SimpleNamespace  # 0.2.0's common `levels` of one column, and their `indicators`
+FIXED_CLEANING = {"erases_form_": False, "near_": 0.05, "pen_": 0.0}  # 0.2.0 erased specks, and nothing else
 LABELLED = "design_rows_", "test_rows_"
 
 
@@ -117,6 +118,8 @@ def _from_0_2(instance: Any, state: State) -> None:
     match instance:
         case Redundancy() if "deviations" not in state:  # with these, no gap is filled in from a total
             state["deviations"] = np.where(state["independent"], 0.0, 1.0)
+        case GradientFeatures() if "dark_ink_" in state:
+            state |= FIXED_CLEANING
         case MixtureClassifier() if "table_" in state:
             state["table_"] = _encoding(state["table_"], state.get("feature_names_in_"))
         case ConstrainedClassifier() if "column_names_" in state:
@@ -161,10 +164,12 @@ def _column(name: Any, profile: State) -> Column:
     if profile["numeric"]:
         sample = np.interp(ranks, np.linspace(0, 1 - gaps, len(points)), points, right=np.nan)
         return Column(name, NUMBERS, "float64", sample=sample)
-    positions = np.searchsorted((1 - gaps) * np.cumsum(shares[:-1]), ranks)
-    return Column(
-        name, LEVELS, levels=(*points, np.nan), sample=np.where(ranks > 1 - gaps, np.nan, positions)
+    counts = np.round(np.array(shares) * (1 - gaps) * profile["rows"])
+    sample = np.where(
+        ranks > 1 - gaps, np.nan, np.searchsorted(counts[:-1].cumsum(), ranks * profile["rows"])
     )
+    novelty = float(((counts == 1).sum() + 1) / (profile["rows"] + 1))
+    return Column(name, LEVELS, levels=(*points, np.nan), novelty=novelty, sample=sample)
 
 
 def rebuild(kind: Any, state: State) -> Any:
