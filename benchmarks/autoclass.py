@@ -13,7 +13,7 @@ from inputs import digits
 from timing import Suite, agree, clock
 
 from mixlib import AutoClass, principal_axes
-from mixlib.density.evidence import AutoClassModel
+from mixlib.density.autoclass import AutoClassModel
 from mixlib.density.fast.rows import PackedRows
 
 SEEDS = range(100, 115)

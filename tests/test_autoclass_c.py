@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mixlib import AutoClass
-from mixlib.density.evidence import AutoClassModel
+from mixlib.density.autoclass import AutoClassModel
 from mixlib.density.fast.rows import PackedRows
 
 CASES = [json.loads(line) for line in Path(__file__).with_name("autoclass_c.jsonl").read_text().splitlines()]

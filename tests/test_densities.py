@@ -127,9 +127,9 @@ def test_parzen_scores_each_row_under_the_other_folds():
     windows = (
         weights * np.exp(-(((X[:, None] - X) / widths) ** 2).sum(axis=2) / 2) * (folds[:, None] != folds)
     )
-    own = np.resize(folds, rows.weights.shape)
-    found = parzen._held_out_likelihood(rows.strips, rows.weights, own, X, np.log(weights), folds, widths**2)
-    assert found == pytest.approx(weights @ np.log(windows.sum(axis=1)), rel=1e-12)
+    own, factors = np.resize(folds, rows.weights.shape), np.tile(1 / widths, (len(X), 1, 1))
+    found = parzen._held_out(rows.strips, own, X, np.log(weights), folds, factors)
+    assert_allclose(found[: len(X)], np.log(windows.sum(axis=1)), rtol=1e-12, atol=1e-12)
 
 
 def test_parzen_finds_the_best_held_out_bandwidth():
@@ -168,7 +168,10 @@ def test_autoclass_takes_the_best_ranked_stable_try():
     assert tries.score.is_monotonic_decreasing
     assert set(autoclass.START_SIZES) <= set(tries.start_size)
     assert found.n_components_ == tries["size"].iloc[0]
-    assert (tries.agreement.value_counts() % 2 == 0).all()  # each checked try, and its fresh start
+    assert len(tries) == len(found.traces_) == found.n_tries + 1
+    by_size = tries.groupby("size").agreement
+    assert by_size.first()[1] == 1
+    assert by_size.first().isna().drop(1).equals((by_size.size() == 1).drop(1))  # a lone try is unconfirmed
     assert tries.agreement.iloc[0] < autoclass.STABLE
     assert found.stable_size_ == tries["size"][tries.agreement >= autoclass.STABLE].iloc[0]
     assert autoclass.agreement(np.array([0, 0, 1, 1, 2]), np.array([1, 1, 0, 0, 0])) == 0.8

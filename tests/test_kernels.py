@@ -9,11 +9,12 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
 from mixlib import GaussianMixture, MixtureClassifier, Parzen, simd
-from mixlib.density import candidates, em, growth, prior
-from mixlib.density.fast import incomplete, kernels
+from mixlib.density import em, greedy, prior
+from mixlib.density.fast import candidates, incomplete, kernels
+from mixlib.density.fast.factors import factorise
 from mixlib.density.fast.kmeans import kmeans
 from mixlib.density.fast.rows import PackedRows
-from mixlib.density.mixture import IDENTITY, Mixture, factorise
+from mixlib.density.mixture import IDENTITY, Mixture
 from mixlib.jit import in_pieces
 
 SHAPES = [(5, 1, 1), (33, 2, 3), (300, 3, 70), (1001, 7, 2), (20_000, 18, 5)]  # rows, columns, components
@@ -146,7 +147,7 @@ def test_kmeans_ends_where_scikit_learns_does():
 @pytest.mark.parametrize("seed", range(3))
 def test_the_published_greedy_em_follows_its_naive_twin(seed):
     X = naive.clusters(seed, 60, [(0, 0), (4, 1), (1, 5), (6, 6)])[0] / 3 - 1
-    ours = growth.Growth(X, np.ones(len(X)), np.zeros(2), np.random.default_rng(seed))
+    ours = greedy.Growth(X, np.ones(len(X)), np.zeros(2), np.random.default_rng(seed))
     for _, mixture, expected in zip(
         range(4), ours, naive.greedy_em(X, np.random.default_rng(seed)), strict=False
     ):

@@ -1,4 +1,8 @@
-"""Density estimators: p(x)."""
+"""Density estimators: p(x).
+
+Each published method has a file: `em`, `gaussian`, `greedy`, `autoclass`, `parzen` and `prior`. They all work
+on the `mixture`. What the estimators share is in `base` and `clusters`, and their speed comes from `fast`.
+"""
 
 from mixlib.density.autoclass import AutoClass
 from mixlib.density.gaussian import GaussianMixture, principal_axes

@@ -9,7 +9,8 @@ from sklearn.exceptions import NotFittedError
 
 from mixlib.checks import check_array, check_choice
 from mixlib.density.base import Density
-from mixlib.density.mixture import IDENTITY, Mixture, factorise, to_components
+from mixlib.density.fast.factors import factorise
+from mixlib.density.mixture import IDENTITY, Mixture, to_components
 from mixlib.jit import Array
 
 # The axes of `covariances_` for each type: k components, and d columns.
@@ -81,7 +82,8 @@ def _parameter(name: str, read: Callable[[Mixture, str], Array]) -> Any:
 
     def put(model: "MixtureDensity", value: Any) -> None:
         if "mixture_" in vars(model):
-            model._replaced, model._given = vars(model).pop("mixture_"), {}
+            model._replaced, model._given = model.mixture_, {}
+            del model.mixture_
         model._given = model._given | {name: np.array(value, dtype=np.float64)}
         if name == "means_":
             model.n_features_in_ = np.shape(value)[-1]
@@ -157,13 +159,12 @@ class MixtureDensity(Density):
 
 def count_parameters(kind: str, k: int, d: int) -> int:
     """The free parameters of a mixture of k components in d columns."""
-    symmetric = d * (d + 1) // 2
-    rotation = symmetric - d
+    axes = d * (d - 1) // 2  # a full covariance has these angles, and d variances
     covariances = {
-        "full": k * symmetric,
-        "tied": symmetric,
+        "full": k * (d + axes),
+        "tied": d + axes,
         "diag": k * d,
         "spherical": k,
-        "orthogonal": k * d + rotation,
+        "orthogonal": k * d + axes,
     }
     return k - 1 + k * d + covariances[kind]

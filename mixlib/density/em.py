@@ -22,9 +22,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mixlib.density.fast import kernels
+from mixlib.density.fast.factors import factorise, factorise_into
 from mixlib.density.fast.rows import PackedRows
-from mixlib.density.mixture import TINY, Mixture, Parts, as_covariance, factorise, factorise_into
+from mixlib.density.mixture import TINY, Mixture, Parts, as_covariance
 from mixlib.density.prior import shrink, typical_covariance
+from mixlib.folds import TIE
 from mixlib.jit import PIECE, WORTH_A_THREAD, Array, inner_kernel, kernel
 from mixlib.prepare.columns import Columns
 
@@ -33,9 +35,7 @@ NO_COLUMNS = np.empty(0, bool)
 NO_TRACE = np.empty(0)
 PATIENCE = 5  # iterations; after fewer, the steep start of a run can hide a plateau
 FIXED_POINT = 1e-8  # of the tolerance: a smaller gain is rounding
-DECIMALS = 9
 COLLAPSED = -1e290  # an objective below this holds a row that no component can reach
-UNINTERRUPTED = 10 * PIECE  # multiply-adds between looks for Ctrl-C
 SHARP = 1e4  # narrows components so far that the E-step assigns each row outright
 
 
@@ -59,7 +59,7 @@ class Climb(NamedTuple):
     @property
     def objective(self) -> float:
         """The last value, rounded so that noise breaks no tie."""
-        return round(float(self.trace[-1]), DECIMALS) if len(self.trace) else -np.inf
+        return TIE * round(self.trace[-1] / TIE) if len(self.trace) else -np.inf
 
 
 class Collapse(ValueError):
@@ -89,23 +89,20 @@ def maximise(
 def _m_step(moments: Array, weight: float, factors: Array, how: MStep, typical: Array, parts: Parts) -> None:
     """`maximise`, then the prior, then any sharing of covariances. `typical` is room for P, of zeros."""
     weights, means, covariances = parts
-    k, r, d = covariances.shape
     if how.prior_rows > 0 and not how.prior_covariance.size:
         typical_covariance(weights, factors, typical)
     maximise(moments, weight, how.blur, weights, means, covariances)
     P = how.prior_covariance if how.prior_covariance.size else typical
     shrink(covariances, weights, weight, how.prior_rows, P)
-    for i in range(r if how.tied else 0):
-        for j in range(d):
-            pooled = 0.0
-            for c in range(k):
-                pooled += weights[c] * covariances[c, i, j]
-            for c in range(k):
-                covariances[c, i, j] = pooled
-    for c in range(k if how.spherical.any() else 0):
+    for i, j in np.ndindex(covariances.shape[1:] if how.tied else (0, 0)):
+        pooled = 0.0
+        for c in range(len(weights)):
+            pooled += weights[c] * covariances[c, i, j]
+        covariances[:, i, j].fill(pooled)
+    for c in range(len(weights) if how.spherical.any() else 0):
         summed = 0.0
-        for j in range(d):
-            summed += how.spherical[j] * covariances[c, 0, j]
+        for j, counts in enumerate(how.spherical):
+            summed += counts * covariances[c, 0, j]
         covariances[c].fill(summed / how.spherical.sum())
 
 
@@ -142,19 +139,17 @@ def _iterate(
     patience: int,
 ) -> int:
     """EM without leaving compiled code, where an iteration is quicker than a call from Python."""
-    weights, means, covariances = parts
-    k, r, d = covariances.shape
+    k, r, d = parts[2].shape
     offsets, factors, typical = np.empty(k), np.empty((k, r, d)), np.zeros((r, d))
     moments, work = np.empty((k, 2 + r, d)), kernels.workspace(k, d)
-    while done < len(trace):
-        factorise_into(weights, covariances, how.blur, offsets, factors)
+    for i in range(done, len(trace)):
+        factorise_into(parts[0], parts[2], how.blur, offsets, factors)
         moments.fill(0.0)
-        trace[done] = kernels.sweep_into(Z, row_weights, offsets, means, factors, work, moments) / weight
+        trace[i] = kernels.sweep_into(Z, row_weights, offsets, parts[1], factors, work, moments) / weight
         _m_step(moments, weight, factors, how, typical, parts)
-        done += 1
-        if has_converged(trace[:done], tol, patience):
-            break
-    return done
+        if has_converged(trace[: i + 1], tol, patience):
+            return i + 1
+    return len(trace)
 
 
 def run(
@@ -169,20 +164,18 @@ def run(
 ) -> Climb:
     """EM from `start`. `earlier` is the trace of a run that this continues. `progress` counts iterations."""
     weights, means, covariances = parts = start[0].copy(), start[1].copy(), start[2].copy()
-    trace, done, converged = np.empty(len(earlier) + max_iter), len(earlier), False
-    trace[:done] = earlier
+    trace, done, converged = np.concatenate([earlier, np.empty(max_iter)]), len(earlier), False
     cost = rows.cost(covariances)
     while done < len(trace) and not converged:
         before = done
         if cost <= WORTH_A_THREAD and not rows.incomplete:
-            room = trace[: done + int(UNINTERRUPTED / cost)]
+            room = trace[: done + int(PIECE / cost)]
             done = _iterate(rows.strips, rows.weights, rows.weight, how, parts, room, done, tol, patience)
         else:
             offsets, factors = factorise(weights, covariances, how.blur)
             log_likelihood, moments = rows.sweep(offsets, means, factors, how.tied)
             _m_step(moments, rows.weight, factors, how, np.zeros(factors.shape[1:]), parts)
-            trace[done] = log_likelihood / rows.weight
-            done += 1
+            trace[done], done = log_likelihood / rows.weight, done + 1
         progress(done - before)
         if not COLLAPSED < trace[done - 1] < np.inf:
             raise Collapse("A component collapsed onto too few rows. Leave reg_covar at 'auto', or raise it.")

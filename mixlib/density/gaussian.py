@@ -21,8 +21,9 @@ from mixlib.checks import (
     check_weights,
     require_memory,
 )
-from mixlib.density import em, starts
+from mixlib.density import em
 from mixlib.density.clusters import MixtureDensity, check_matrices, check_mixing_weights, is_full
+from mixlib.density.fast import starts
 from mixlib.density.fast.rows import PackedRows
 from mixlib.density.mixture import IDENTITY, Mixture, as_covariance, to_components
 from mixlib.jit import Array, Progress

@@ -18,7 +18,6 @@ With A = I and full Sigma_k, it is the mixture of Jrad et al.'s section 3, in th
 `kernels.normalise` the sum over the components. `Mixture.evaluate` puts them together.
 """
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -26,61 +25,14 @@ import numpy as np
 
 from mixlib.checks import DOUBLE, require_memory
 from mixlib.density.fast import incomplete, kernels
-from mixlib.jit import Array, in_pieces, inner_kernel, kernel
+from mixlib.density.fast.factors import factorise
+from mixlib.jit import Array, run_in_pieces
 
 IDENTITY = np.empty((0, 0))
 COLUMN_COST, EXP_COST = 4, 25  # in multiply-adds, to judge what is worth a thread
-ROUNDING = 1e-13  # of a variance: what elimination can leave of it by rounding alone
-INDEFINITE = -1e-8  # of a variance: a pivot below this is no rounding
 TINY = 1e-300  # stands for a weight of 0 in a division
-HUGE = 1e100  # a product within this of 1 can take one more factor
 
 Parts = tuple[Array, Array, Array]  # a mixture's weights, means and covariances
-
-
-@inner_kernel
-def factorise_into(weights: Array, covariances: Array, blur: Array, offsets: Array, factors: Array) -> None:
-    """`factorise`, for a loop that has the arrays already."""
-    k, r, d = covariances.shape
-    for c in range(k):
-        for i in range(r):
-            for j in range(d):
-                factors[c, i, j] = covariances[c, i, j]
-        offset, product = -d * math.log(2 * math.pi) / 2, weights[c]
-        for j in range(d):
-            row = min(j, r - 1)
-            pivot, variance = factors[c, row, j], covariances[c, row, j]
-            pivot = max(pivot, blur[j], ROUNDING * variance if pivot > INDEFINITE * variance else 0.0)
-            factors[c, row, j] = 1.0
-            if r > 1:  # Gaussian elimination in place leaves the inverse factor below the diagonal
-                for i in range(j + 1, d):
-                    ratio = factors[c, i, j] / pivot
-                    factors[c, i, j] = 0.0
-                    for m in range(d):
-                        factors[c, i, m] -= ratio * factors[c, j, m]
-                for m in range(j + 1, d):
-                    factors[c, j, m] = 0.0
-            scale = 1 / math.sqrt(pivot)
-            if not 1 / HUGE < product < HUGE:  # one log serves many columns
-                offset, product = offset + math.log(product), 1.0
-            product *= scale
-            for m in range(0 if r > 1 else j, j + 1):
-                factors[c, row, m] *= scale
-                offset -= blur[m] * factors[c, row, m] ** 2 / 2
-        offsets[c] = offset + math.log(product)
-
-
-@kernel
-def factorise(weights: Array, covariances: Array, blur: Array) -> tuple[Array, Array]:
-    """The kernels' offsets (k,) and factors (k, r, d) for covariances (k, r, d).
-
-    With `blur` (d,), the offsets give each component's expected log-density after noise of
-    those variances is added to the row. No pivot is allowed to round to less than its blur, or to
-    vanish in the rounding of a variance that one wild row has swollen.
-    """
-    offsets, factors = np.empty(len(covariances)), np.empty(covariances.shape)
-    factorise_into(weights, covariances, blur, offsets, factors)
-    return offsets, factors
 
 
 @dataclass(frozen=True)
@@ -178,12 +130,12 @@ def evaluate(X: Array, terms: tuple[Array, ...], responsibilities: bool = False)
     n, k = len(X), len(offsets) if responsibilities else 0
     require_memory(DOUBLE * n * k, "The responsibilities of these rows")
     log_density, shares = np.empty(n), np.empty((n, k))
-    unanswered = in_pieces(
+    run_in_pieces(
         lambda a, b: kernels.evaluate(X[a:b], *terms, log_density[a:b], shares[a:b]),
         n,
         n * (row_cost(factors) + transform.size),
     )
-    if sum(unanswered):
-        gaps = np.isnan(log_density)
+    gaps = np.isnan(log_density)
+    if np.count_nonzero(gaps):
         log_density[gaps], shares[gaps], *_ = incomplete.sweep(X[gaps], np.zeros(n), terms, responsibilities)
     return log_density, shares

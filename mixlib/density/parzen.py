@@ -14,39 +14,32 @@ from sklearn.impute import KNNImputer
 
 from mixlib.checks import check_count, check_per_column, has_missing
 from mixlib.density.base import Density
-from mixlib.density.fast.kernels import LOWEST, log_joint, new_strips, normalise
-from mixlib.density.fast.rows import PackedRows, merge_copies
+from mixlib.density.fast.kernels import LOWEST, log_joint, new_strips, normalise, packed
+from mixlib.density.fast.rows import merge_copies
 from mixlib.density.mixture import EXP_COST, IDENTITY, Mixture
 from mixlib.folds import deal, distinct_rows
 from mixlib.jit import Array, in_pieces, kernel
 from mixlib.simd import LANES, larger, load, store
 
 HELD_OUT_ROWS = 2000  # scoring more would make the search quadratic in rows, for no better bandwidth
-LOG_WIDTHS = np.arange(
-    -8.0, 2.0
-)  # in spreads. All are scanned, since each scale of structure can have a peak
+# In spreads. All are scanned, since each scale of structure can have a peak.
+LOG_WIDTHS = np.arange(-8.0, 2.0)
 PRECISION = 2e-3  # of the log of the width
 
 
 @kernel
-def _held_out_likelihood(
-    Z: Array, weights: Array, own_folds: Array, X: Array, log_weights: Array, folds: Array, variances: Array
-) -> float:
-    """The strips' weighted log-likelihood under windows of peak 1 on the rows X of other folds."""
-    n, d = X.shape
-    factors, joint, log_density = np.empty((n, 1, d)), new_strips(1, n), np.empty((1, LANES))
-    for j in range(d):
-        factor = 1 / math.sqrt(variances[j])
-        for k in range(n):
-            factors[k, 0, j] = factor
-    log_likelihood = 0.0
+def _held_out(
+    Z: Array, own_folds: Array, X: Array, log_weights: Array, folds: Array, factors: Array
+) -> Array:
+    """The log-density of each row in the strips Z, under windows of peak 1 on the rows X of other folds."""
+    joint, ones, log_density = new_strips(1, len(X)), np.ones((1, LANES)), np.empty(own_folds.shape)
     for s in range(len(Z)):
         log_joint(Z[s : s + 1], log_weights, X, factors, joint)
-        for k in range(n):
+        for k in range(len(X)):
             gap = load(own_folds, (s, 0)) - folds[k]
             store(joint, (0, k, 0), load(joint, (0, k, 0)) + LOWEST * larger(1 - gap * gap, 0.0))
-        log_likelihood += normalise(joint, weights[s : s + 1], log_density)
-    return log_likelihood
+        normalise(joint, ones, log_density[s : s + 1])
+    return log_density.ravel()
 
 
 class Parzen(Density):
@@ -123,22 +116,21 @@ class Parzen(Density):
             return 1.0
         rng = np.random.default_rng(self.random_state)
         folds = deal(np.arange(len(X)), check_count(self.cv, "cv", least=2), rng).astype(float)
-        test = np.arange(0, len(X), math.ceil(len(X) / HELD_OUT_ROWS))
-        rows, windows = PackedRows(X[test], weights[test], np.zeros(len(blur))), (X, np.log(weights), folds)
-        own_folds = np.zeros_like(rows.weights)
-        own_folds.ravel()[: len(test)] = folds[test]
-        strips, cost = rows.strips, len(test) * len(X) * (2 * len(blur) + EXP_COST)
+        scored = np.arange(0, len(X), math.ceil(len(X) / HELD_OUT_ROWS))
+        Z, windows = packed(X[scored], np.zeros(len(blur)), IDENTITY), (X, np.log(weights), folds)
+        own_folds, cost = (
+            np.resize(folds[scored], (len(Z), LANES)),
+            len(scored) * len(X) * (2 * len(blur) + EXP_COST),
+        )
 
         def loss(log_scale: float) -> float:
             variances = (math.exp(log_scale) * spread) ** 2 + blur
             peak = -(np.log(variances) + blur / variances).sum() / 2  # blurred, as in EM's objective
-
-            def piece(a: int, b: int) -> float:
-                return _held_out_likelihood(
-                    strips[a:b], rows.weights[a:b], own_folds[a:b], *windows, variances
-                )
-
-            return -float(rows.weight * peak + sum(in_pieces(piece, len(own_folds), cost)))
+            factors = (variances**-0.5)[None, None].repeat(len(X), axis=0)
+            pieces = in_pieces(
+                lambda a, b: _held_out(Z[a:b], own_folds[a:b], *windows, factors), len(Z), cost
+            )
+            return -float(weights[scored] @ (peak + np.concatenate(list(pieces))[: len(scored)]))
 
         best = min(LOG_WIDTHS, key=loss)
         return math.exp(minimize_scalar(loss, bounds=(best - 1, best + 1), options={"xatol": PRECISION}).x)

@@ -9,6 +9,8 @@ So a component of few rows takes the shape P, one of many keeps its own, and v =
 
 import math
 
+import numpy as np
+
 from mixlib.jit import Array, inner_kernel
 
 
@@ -18,12 +20,10 @@ def shrink(covariances: Array, weights: Array, total: float, v: float, P: Array)
 
     P is (r, d), where r is 1 for diagonal covariances and d for full ones.
     """
-    k, r, d = covariances.shape
-    for c in range(k if v > 0 else 0):
+    for c in range(len(weights) if v > 0 else 0):
         n = weights[c] * total
-        for i in range(r):
-            for j in range(d):
-                covariances[c, i, j] = (n * covariances[c, i, j] + v * P[i, j]) / (n + v)
+        for i, j in np.ndindex(P.shape):
+            covariances[c, i, j] = (n * covariances[c, i, j] + v * P[i, j]) / (n + v)
 
 
 @inner_kernel

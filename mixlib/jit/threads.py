@@ -77,8 +77,10 @@ def in_pieces(work: Callable[[int, int], T], n: int, cost: float) -> Iterator[T]
         # multiprocessing's start method. joblib sets NUMBA_NUM_THREADS in its workers.
         threads = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
     for first in range(0, pieces, threads):
-        own, *others = (partial(work, *span) for span in spans[first : first + threads])
-        yield from (result() for result in [own, *map(_begin, others)])
+        own, *others = spans[first : first + threads]
+        results = [_begin(partial(work, *span)) for span in others]
+        yield work(*own)
+        yield from (result() for result in results)
 
 
 def run_in_pieces(work: Callable[[int, int], Any], n: int, cost: float) -> None:

@@ -17,10 +17,10 @@ from functools import reduce
 
 import numpy as np
 
+from mixlib.density.fast.factors import LOG_TWO_PI
 from mixlib.jit import Array, in_pieces, inner_kernel, kernel
 
-LOG_TWO_PI = math.log(2 * math.pi)
-NEGLIGIBLE = 1e-16  # a responsibility that adds nothing to a sum
+NEGLIGIBLE = float(np.finfo(float).epsneg)  # a responsibility that adds nothing to a sum
 SLOWER = 10  # than the same multiply-adds in the kernels for complete rows, roughly
 
 
@@ -33,8 +33,7 @@ def _condition(precision: Array, missing: Array, z: Array, work: Array) -> float
     m, d = len(missing), len(z)
     product = work[-1]  # L z, with zeros for the missing part of z
     product.fill(0.0)
-    for i in range(d):
-        deviation = z[i]
+    for i, deviation in enumerate(z):
         for j in range(np.uint64(d)):
             product[j] += precision[i, j] * deviation
     work[m, m] = 0.0
@@ -56,8 +55,7 @@ def _condition(precision: Array, missing: Array, z: Array, work: Array) -> float
                     work[a, b] -= ratio * work[p, b]
                 work[a, p] = ratio
         for a in range(m + 1):
-            work[p, a] = work[a, p]
-        work[p, p] = -1 / pivot
+            work[p, a] = work[a, p] if a != p else -1 / pivot
     for a in range(m):
         z[missing[a]] = -work[a, m]
     return (m * LOG_TWO_PI - log_determinant - work[m, m]) / 2

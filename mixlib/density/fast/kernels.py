@@ -16,6 +16,7 @@ x - mean in [k, 1], and that of its squares or outer products in [k, 2:]. Summin
 means loses no digits on data far from the origin.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -124,6 +125,14 @@ def pack(X: Array, centre: Array, transform: Array, Z: Array) -> None:
                     strip[j, i] = rows[i, j] - middle
         if len(transform):
             multiply(transform, strip, origin, Z[s])
+
+
+@kernel
+def packed(X: Array, centre: Array, transform: Array) -> Array:
+    """`pack`, into new strips."""
+    Z = new_strips(math.ceil(len(X) / LANES), X.shape[1])
+    pack(X, centre, transform, Z)
+    return Z
 
 
 @inner_kernel
@@ -243,25 +252,20 @@ def sweep_into(
 
 
 @kernel
-def sweep(Z: Array, weights: Array, offsets: Array, means: Array, factors: Array) -> tuple[float, Array]:
-    """The weighted log-likelihood, and the moments."""
-    k, r, d = factors.shape
-    moments = np.zeros((k, 2 + r, d))
-    return sweep_into(Z, weights, offsets, means, factors, workspace(k, d), moments), moments
-
-
-@kernel
-def sweep_unpacked(
-    X: Array, centre: Array, weights: Array, offsets: Array, means: Array, factors: Array
+def sweep(
+    Z: Array, weights: Array, offsets: Array, means: Array, factors: Array, unpacked: tuple[Array, ...] | None
 ) -> tuple[float, Array]:
-    """`sweep`, packing the rows X a block at a time."""
+    """The weighted log-likelihood, and the moments.
+
+    The rows are the strips Z, unless `unpacked` holds what `packed` takes, to make a block at a time.
+    """
     k, r, d = factors.shape
-    moments, log_likelihood, identity = np.zeros((k, 2 + r, d)), 0.0, np.empty((0, 0))
-    strips, work = new_strips(BLOCK, d), workspace(k, d)
+    log_likelihood, moments, work = 0.0, np.zeros((k, 2 + r, d)), workspace(k, d)
+    if unpacked is None:
+        return sweep_into(Z, weights, offsets, means, factors, work, moments), moments
     for s in range(0, len(weights), BLOCK):
-        own = weights[s : s + BLOCK]
-        pack(X[s * LANES : (s + BLOCK) * LANES], centre, identity, strips[: len(own)])
-        log_likelihood += sweep_into(strips[: len(own)], own, offsets, means, factors, work, moments)
+        Z = packed(unpacked[0][s * LANES : (s + BLOCK) * LANES], unpacked[1], unpacked[2])
+        log_likelihood += sweep_into(Z, weights[s : s + len(Z)], offsets, means, factors, work, moments)
     return log_likelihood, moments
 
 
@@ -275,24 +279,19 @@ def evaluate(
     factors: Array,
     log_density: Array,
     responsibilities: Array,
-) -> int:
+) -> None:
     """Fill in each row's log-density, and as many of its responsibilities as that array has columns.
 
-    Rows with missing cells get NaN. Returns how many they are.
+    Rows with missing cells get NaN.
     """
-    (k, d), incomplete = means.shape, 0
-    strips = BLOCK if k <= CACHED_COMPONENTS else 1  # Parzen has a component for each row
-    Z, shares = new_strips(strips, d), new_strips(strips, k)
-    ones, values = np.ones((strips, LANES)), np.empty((strips, LANES))
+    strips = BLOCK if len(means) <= CACHED_COMPONENTS else 1  # Parzen has a component for each row
+    shares, ones, values = new_strips(strips, len(means)), np.ones((strips, LANES)), np.empty((strips, LANES))
     for start in range(0, len(X), strips * LANES):
         rows = X[start : start + strips * LANES]
-        used = -(-len(rows) // LANES)
-        pack(rows, centre, transform, Z[:used])
-        log_joint(Z[:used], offsets, means, factors, shares)
-        normalise(shares, ones[:used], values)
+        Z = packed(rows, centre, transform)
+        log_joint(Z, offsets, means, factors, shares)
+        normalise(shares, ones[: len(Z)], values)
         for i in range(len(rows)):
             log_density[start + i] = values[i // LANES, i % LANES]
-            incomplete += np.isnan(log_density[start + i])
             for c in range(responsibilities.shape[1]):
                 responsibilities[start + i, c] = shares[i // LANES, c, i % LANES]
-    return incomplete

@@ -14,6 +14,7 @@ from mixlib.simd import LANES, PARTS, WIDE
 LARGE = 2**26  # bytes
 UNPACKED_SWEEPS = 16  # measured: what they lose without a packed copy is what its fresh memory costs
 PACKING_COST = 20  # of a cell, in multiply-adds
+NO_STRIPS = np.empty((0, 0, LANES))
 
 
 def merge_copies(X: Array, subjects: Array, weights: Array | None = None) -> tuple[Array, Array]:
@@ -62,14 +63,12 @@ class PackedRows:
         if tied and not self.incomplete and self.cost(factors) > WORTH_A_THREAD:
             return self._sweep_tied(offsets, means, factors[0])
         self.wait -= 1
-        strips = self.strips if self.wait < 0 else None
+        strips = self.strips if self.wait < 0 else NO_STRIPS
 
         def piece(first: int, last: int) -> tuple[float, Array]:
             a, b = first * PARTS, last * PARTS  # so that a piece has the same rows at either vector width
-            terms = self.weights[a:b], offsets, means, factors
-            if strips is None:
-                return kernels.sweep_unpacked(self.X[a * LANES : b * LANES], self.centre, *terms)
-            return kernels.sweep(strips[a:b], *terms)
+            unpacked = None if self.wait < 0 else (self.X[a * LANES : b * LANES], self.centre, self.transform)
+            return kernels.sweep(strips[a:b], self.weights[a:b], offsets, means, factors, unpacked)
 
         pieces = in_pieces(piece, len(self.weights) // PARTS, self.cost(factors))
         log_likelihood, moments = next(pieces)

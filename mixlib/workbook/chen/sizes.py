@@ -1,8 +1,6 @@
 """Chen et al.'s Table 1 with every size tried, so that each published size has its chance.
 
-The paper chooses "by rank and clustering stability", and defines neither. Here a size is ranked by the best
-score of its restarts. It is stable if the other restarts put, on average, at least STABLE of the rows in the
-same clusters as the best one. The choice is the best-ranked stable size.
+Sizes are ranked, and judged stable or not, as `mixlib.density.autoclass` says.
 """
 
 from collections.abc import Sequence
@@ -12,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mixlib.density import AutoClass, principal_axes
-from mixlib.density.autoclass import ERROR_PER_SPREAD, STABLE, agreement, climb
-from mixlib.density.evidence import AutoClassModel
+from mixlib.density.autoclass import ERROR_PER_SPREAD, STABLE, AutoClassModel, climb, stability, stable_size
 from mixlib.density.fast.rows import PackedRows
 from mixlib.jit import Array
 from mixlib.workbook.chen.threads import on_threads
@@ -47,20 +44,13 @@ def try_sizes(
         starts = Z[rng.choice(len(Z), (restarts, size, 2))]
         tries = [climb(model, pairs, spread, defaults.max_iter, defaults.tol) for pairs in starts]
         tries.sort(key=lambda one: -one.score)
-        best, *others = (one.mixture.evaluate(Z, responsibilities=True)[1].argmax(axis=1) for one in tries)
         found[size] = {
             "size": len(tries[0].mixture.weights),
             "cycles": len(tries[0].trace),
             "score": tries[0].score,
-            "agreement": np.mean([agreement(best, other) for other in others]),
+            "agreement": stability(tries, Z),
         }
     return pd.DataFrame.from_dict(found, orient="index").rename_axis("start")
-
-
-def stable_size(tries: pd.DataFrame) -> int:
-    """The best-scoring stable size in a table of `try_sizes`. One Gaussian is always stable."""
-    stable = tries[tries["agreement"] >= STABLE]
-    return int(stable["size"].iloc[stable["score"].argmax()])
 
 
 def try_classes(

@@ -17,9 +17,10 @@ import numpy as np
 
 from mixlib.density import em
 from mixlib.density.clusters import count_parameters, is_full
+from mixlib.density.fast.factors import factorise
 from mixlib.density.fast.kmeans import kmeans
 from mixlib.density.fast.rows import PackedRows, merge_copies
-from mixlib.density.mixture import IDENTITY, TINY, Parts, as_covariance, evaluate, factorise, to_components
+from mixlib.density.mixture import IDENTITY, TINY, Parts, as_covariance, evaluate, to_components
 from mixlib.folds import distinct_rows
 from mixlib.jit import Array
 from mixlib.prepare.columns import Columns
