@@ -106,6 +106,7 @@ def test_each_way_of_saving_gives_the_same_table(read, text, options):
             CLEAN + '7,"1,2\n' + "7,1,2\n" * 30_000, "Line 6 has a stray quote", id="long open quote"
         ),
         (CLEAN + 2 * "Rose,1,2\nrose,1,2\n", "'Rose' in line 6, 'rose' in line 7"),
+        (CLEAN + 2 * '7",1,2\n', "one label in 2 spellings"),
         (CLEAN.replace("007", "7"), "'kind' has 1 value in 4 rows"),
         ("kind,id\na,1\na,2\nb,3\nb,5\n", "no columns to learn from. 'id' is left out"),
         (CLEAN.replace("7", "é").encode("cp1252"), "not utf-8 text"),
@@ -360,7 +361,7 @@ def test_a_damaged_file_gives_the_clean_table_or_a_message(read):
         outcomes.add("read")
         # A mark inside a name or a label is another name or label. A label with one row is pointed out.
         assert np.array_equal(X, clean[["length", "mass"]]), content
-        assert list(y) == list(clean.kind) or "Check the spelling" in read.table.notes[0], content
+        assert list(y) == list(clean.kind) or "Check the spelling" in str(read.table.notes), content
     assert outcomes == {"read", "refused"}
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 BLANKS = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", "unknown", "n.a.", "."}
 BLANKS |= {"-", "--", "–", "—"}
 UNIT = re.compile(r"[$€£¥]\s*(?=[-−\d.,])|(?<=\d)\s*(?:[%$€£¥°]|[^\W\d])[^\d\s]*$")  # $5, 5 %, 5mm, 5 °C
+PLAIN = re.compile(r"-?\d{1,15}\.(\d\d?|\d{4,})")  # the commonest kind, which only a point can read
 SPACES = " \u00a0\u202f'’"  # these group thousands, whichever the decimal mark
 
 
@@ -35,6 +36,8 @@ def read_numeral(cell: Any) -> Numeral:
     if isinstance(cell, Real) and not isinstance(cell, bool):
         return Numeral("", {} if math.isnan(cell) else dict.fromkeys(".,", float(cell)))
     text = str(cell).strip()
+    if PLAIN.fullmatch(text):
+        return Numeral("", {".": float(text)})
     digits, values = UNIT.sub("", text).replace("−", "-"), {}
     for mark, group in (".", "," + SPACES), (",", "." + SPACES):
         whole = rf"\d*|[1-9]\d{{0,2}}([{group}]\d{{3}})+"

@@ -58,7 +58,7 @@ class LabelledTable(Table):
     def _classes(self, labels: pd.Series) -> pd.Series:
         whole = labels.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
         labels = whole.where(whole.isin(labels), labels)
-        for _, spellings in labels.drop_duplicates().groupby(labels.map(name_key)):
+        for _, spellings in labels.drop_duplicates().groupby(labels.str.strip('"').map(name_key)):
             if len(spellings) > 1:
                 self.fault(
                     f"{labels.name!r} has one label in {len(spellings)} spellings: {examples(spellings)}. "
