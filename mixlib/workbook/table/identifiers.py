@@ -10,7 +10,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from mixlib.prepare.column import NUMBERS, Column
+from mixlib.prepare.column import LEVELS, Column
 
 MANY_VALUES = 15  # fewer could be months, years or grades that the table is sorted by
 NEARLY_ALL = 0.9
@@ -58,7 +58,9 @@ def may_name_subjects(values: pd.Series, labels: pd.Series, gives_place: bool) -
 
 def may_name_rows(column: Column, n_rows: int) -> bool:
     """Whether nearly all of its training cells were distinct whole numbers or texts."""
-    if column.kind != NUMBERS:
-        return len(column.sample) > 0 and column.novelty >= NEARLY_ALL
-    distinct = np.unique(column.sample[~np.isnan(column.sample)])
-    return len(distinct) > NEARLY_ALL * min(len(column.sample), n_rows) and not (distinct % 1).any()
+    if column.kind == LEVELS and column.novelty < NEARLY_ALL:
+        return False
+    # Among very many texts, the schema forgets those that occur once, and the sample has NaN for them.
+    sample = column.sample if column.kind == LEVELS else column.sample[~np.isnan(column.sample)]
+    distinct = np.unique(sample, equal_nan=False)
+    return len(distinct) > NEARLY_ALL * min(len(column.sample), n_rows) and not (distinct % 1 > 0).any()

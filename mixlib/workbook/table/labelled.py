@@ -40,7 +40,8 @@ class LabelledTable(Table):
         self.repeating: list[str] = []
         cells = self.cells.mask(self.cells.isin(MISSING))[self.cells.notna().any(axis=1)]
         labels = cells[found[0]].dropna().astype(str)
-        is_footnote = (cells.count(axis=1) == 1) & (cells.index > labels.index.max())
+        is_sentence = (cells.count(axis=1) == 1) & cells.iloc[:, 0].map(str).str.contains(" ")
+        is_footnote = is_sentence & (cells.index > labels.index.max())
         if len(slipped := cells.index[self.ragged[cells.index] & ~is_footnote]):
             self.fault(
                 f"there are more or fewer cells than the header has in {in_lines(slipped)}. Give every "
