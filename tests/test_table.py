@@ -147,6 +147,7 @@ def test_boosting_is_used_where_it_is_better_and_a_far_row_still_gets_no_decisio
     table["state"] = np.where((table.x * 12 // 1) % 2, "odd", "even")  # more stripes than a small mixture has
     done = study(table.assign(text=250 * ["a", None]), tmp_path, max_error=0.2)
     assert done.methods.used.to_dict() == {"mixtures": False, "boosting": True}
+    assert list(done.final.feature_names_in_) == ["x", "y", "text"]
     assert done.methods.loss["boosting"] < done.methods.loss["mixtures"]
     answers, _ = predict(done.saved, pd.DataFrame({"x": [0.12, 0.21, 500], "y": 0.5, "text": "a"}))
     assert list(answers.answer) == ["odd", "even", "no decision"]

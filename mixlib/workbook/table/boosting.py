@@ -45,6 +45,10 @@ class Boosting(ClassifierMixin, Estimator):
         self.classes_ = self.trees_.fit(self._encode(X), y).classes_
         return self
 
+    @property
+    def feature_names_in_(self) -> Array:
+        return self.mixtures_.feature_names_in_
+
     def with_choices(self) -> Self:
         """It has no search to skip. With this method, the fit on all rows answers, in place of the folds'."""
         return clone(self)
