@@ -118,8 +118,8 @@ FAULTS = [
     Fault(
         "The holdout leaves no margin",
         "decide/calibration.py",
-        "(judged.p_values() <= delta).all()",
-        "(judged.p_values() <= 0.5).all()",
+        "(judged.p_values <= delta).all()",
+        "(judged.p_values <= 0.5).all()",
         "notebooks/10-triage.ipynb",
     ),
     Fault(

@@ -109,6 +109,30 @@ def test_setting_rows_aside_changes_nothing(kind):
         assert_allclose(naive.outcome(problem, rule.predict_set(p), p, weights)[1:], rule.risks, atol=1e-12)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("n", [2, 3, 4, 9])
+@pytest.mark.parametrize("spread", [0, 0.3, 3])
+def test_the_ranked_kernel_prunes_no_set_that_is_cheapest(kind, n, spread):
+    rng = np.random.default_rng(n)
+    p, options = posteriors(kind, 300, n, rng), listed(n, 1, 1).options
+    size = options.sum(axis=1, keepdims=True)
+    for growth, surcharge in np.exp(rng.normal(-3, 1.5, (10, 2))):
+        miss, hit = np.exp(rng.normal(0, spread, n)), growth * np.arange(n) + surcharge * (np.arange(n) > 0)
+        hit[-1] = rng.exponential()
+        cost = np.append(miss, hit)
+        cells = class_selective(n).choose(p, np.zeros(len(p)), cost, 0 * cost)
+        cheapest = (p @ np.where(options, hit[size - 1], miss).T).min(axis=1)
+        assert_allclose((p * cost[cells]).sum(axis=1), cheapest, atol=1e-14)
+
+
+def test_many_class_limits_on_many_rows_meet_their_bound():
+    p = posteriors("smooth", 2000, 8, np.random.default_rng(10))
+    rule = solve(class_selective(8, max_class_error=0.05), p)
+    loss, *risks = naive.outcome(rule.problem, rule.predict_set(p), p)
+    assert max(risks) <= 0.05 + 1e-11
+    assert 0 <= loss - rule.lower_bound < 8 / 2000
+
+
 def test_a_tie_among_many_rows_is_split_and_the_split_carries_over():
     rng = np.random.default_rng(1)
     p, fresh = (posteriors("zeros", 50_000, 3, rng) for _ in range(2))

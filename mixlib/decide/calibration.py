@@ -23,8 +23,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mixlib.decide.bounds import count_and_trials, p_value, upper_bound
-from mixlib.decide.dual import FEW, ROUNDING, Dual, WeightedRows, off_kink
+from mixlib.decide.dual import Dual, off_kink
 from mixlib.decide.problem import UNSEEN, Problem
+from mixlib.decide.rows import ROUNDING, WeightedRows
 from mixlib.decide.solver import Rule, keep_or_refuse, round_up
 from mixlib.jit import Array
 
@@ -35,7 +36,7 @@ GRID = -1.7 + 0.7 * np.sinh(np.arange(-4.4, 3.2, 0.15))
 LAG = {"cv": 1, "holdout": 4}  # standard errors: wider where the first limit to fail ends the walk
 PSEUDO_COUNT = 10  # added to two counts before their ratio is taken, to steady it
 FEWEST_ROWS = 2  # a rule that may give fewer answers of some kind than this gives none
-GAP = 1e-8  # of the dual: small enough to split tied rows, whose prices differ by `dual.TILT`
+GAP = 1e-8  # of the dual: small enough to split tied rows, whose prices differ by `rows.TILT`
 HEADROOM = 1.02  # on a count, in offering limits that can be kept, so that few searches follow
 
 
@@ -51,14 +52,12 @@ class Labelled:
 
 
 class _Judged(NamedTuple):
-    """A rule with its loss and risks on some labelled rows, and the count and trials of each risk."""
+    """A rule with its loss and risks on some labelled rows, and each risk's count, trials and p-value."""
 
     rule: Rule
     counts: Array
     trials: Array
-
-    def p_values(self) -> Array:
-        return p_value(self.counts, self.trials, _tested(self.rule.problem))
+    p_values: Array
 
 
 def calibrate(
@@ -80,7 +79,7 @@ def calibrate(
             return chosen.rule, limits
         least, span = _range(problem)
         bound = upper_bound(HEADROOM * chosen.counts, chosen.trials, delta / (1 if proved else len(limits)))
-        return chosen.rule, np.where(chosen.p_values() > 0, np.maximum(least + span * bound, limits), limits)
+        return chosen.rule, np.where(chosen.p_values > 0, np.maximum(least + span * bound, limits), limits)
 
     if not _can_reject_all(problem):
         return keep_or_refuse(problem, search)
@@ -99,63 +98,73 @@ def calibrate(
 def _path(problem: Problem, design: Labelled, lag: float) -> Iterator[_Judged]:
     """The solver's rules on the design rows, from the safest to the one that ignores the limits.
 
-    Each step of the GRID has a target for each risk, some standard errors from its limit. A limit that is
-    cheap to keep stays up to `lag` standard errors further in, so that it is seldom the one to fail. The
-    posteriors misjudge the risks, so the targets are corrected by the ratio of expected to counted costs
-    under the last rule, and the solver gets those working limits. Where a target allows hardly any indistinct
-    or rejected answers, that kind of answer is *barred*: it is priced so that no row takes it.
+    Each step of the GRID sets a target for each risk, and asks the solver for a rule that meets them.
+    The posteriors misjudge the risks, so it is given *working* limits: the targets, times the ratio of
+    expected to counted costs under the last rule. Where a target allows hardly any indistinct or rejected
+    answers, that kind of answer is *barred*: it is priced so that no row takes it.
     """
-    rows = WeightedRows(problem, design.posteriors, np.full(len(design.labels), 1 / len(design.labels)))
-    rows = rows.sample(FEW) if len(rows) > FEW else rows
+    limits, (least, span) = _tested(problem), _range(problem)
+    rows = WeightedRows(problem, design.posteriors, np.full(len(design.far), 1 / len(design.far))).sample()
     # The posteriors leave out unseen labels. Charge every row for the odds of one, and refund it to the rows
     # that get no decision, which are in the last cell. Otherwise the solver would only enlarge its sets.
     odds = (design.labels == UNSEEN).sum() / max((design.labels != UNSEEN).sum(), 1)
     charge = odds * problem.spared_by_rejection()
     rows.table[:, -1] -= charge / rows.units
-    dual, (least, span), limits = Dual(rows, tilted=True), _range(problem), _tested(problem)
+    dual = Dual(rows, tilted=True, prices=np.zeros(len(limits)))
 
     def rule_at(prices: Array, barred: Array) -> tuple[_Judged, Array]:
-        """The rule at these prices as the design rows judge it, and the counts that were expected."""
-        multipliers = prices.round(9) * rows.units[0] * rows.scale
+        """These prices' rule, judged by the design rows, and its ratio of expected to counted costs."""
+        multipliers = np.where(prices > GAP, prices, 0) * rows.units[0] * rows.scale
         # No cell costs more than 1 plus the prices, so one whose own price is higher is never chosen.
         prices = np.where(barred, (2 + prices.sum()) * (1 + odds), prices)
-        rule = Rule(problem, multipliers, np.nan, limits, np.nan, rows.cost(prices), rows.slope)
-        judged, believed = _judge(rule, design), rows.totals(prices)[0][1:] / rows.scale
-        return judged, judged.trials * (believed + charge[1:] - least) / span
+        judged = _judge(
+            Rule(problem, multipliers, np.nan, limits, np.nan, rows.cost(prices), rows.slope), design
+        )
+        believed = rows.totals(prices)[0][1:] / rows.scale + charge[1:]
+        return judged, (judged.trials * (believed - least) / span + PSEUDO_COUNT) / (
+            judged.counts + PSEUDO_COUNT
+        )
 
     barred = forbidden = problem.avoidable & (problem.limits == 0)
-    last, expected = boldest = rule_at(np.zeros(len(limits)), forbidden)
+    last, ratio = bayes = rule_at(dual.prices, barred)
     for position in GRID if len(limits) else ():
-        relative_error = np.sqrt((1 - limits) / (limits * np.maximum(last.trials, 1)))
-        # A margin costs its limit's price times a standard error. Where that is little, take a wider one.
-        margin_cost = last.rule.multipliers * span * limits * relative_error * ~barred + ROUNDING
-        standard_errors = position - lag * (1 - margin_cost / margin_cost.max())
-        target = limits * np.exp(standard_errors * relative_error)
-        barred = forbidden | problem.avoidable & (target * last.trials < FEWEST_ROWS)
-        # The solver goes by the posteriors, so correct its limits by how far those misjudged the last rule.
-        working = target * (expected + PSEUDO_COUNT) / (last.counts + PSEUDO_COUNT)
-        working = np.select([barred, limits == 1], [0, 1], np.minimum(working, 1))
-        optimum = dual.maximise((least + span * working - charge[1:]) * rows.scale, GAP)
-        last, expected = rule_at(off_kink(optimum.prices), barred)
+        targets = _targets(limits, last.trials, last.rule.multipliers * span * ~barred, position, lag)
+        barred = forbidden | problem.avoidable & (targets * last.trials < FEWEST_ROWS)
+        working = np.select([barred, limits == 1], [0, 1], np.minimum(targets * ratio, 1))
+        dual.maximise((least + span * working - charge[1:]) * rows.scale, GAP)
+        dual.move_box(reach=0.5)  # the next step's prices will be near
+        last, ratio = rule_at(off_kink(dual.prices), barred)
         yield last
-    yield boldest[0]
+    yield bayes[0]
+
+
+def _targets(limits: Array, trials: Array, prices: Array, position: float, lag: float) -> Array:
+    """The risks that lie `position` standard errors from their limits, on a log scale.
+
+    A margin of one standard error costs its limit's price times that error. A limit whose margin is cheap
+    stays up to `lag` standard errors further in, so that it is seldom the one to fail.
+    """
+    relative_error = np.sqrt((1 - limits) / (limits * np.maximum(trials, 1)))
+    margin_cost = prices * limits * relative_error + ROUNDING
+    cheapness = 1 - margin_cost / margin_cost.max()
+    return limits * np.exp((position - lag * cheapness) * relative_error)
 
 
 def _cross_validate(path: list[_Judged], refitted: Labelled, delta: float) -> tuple[_Judged, bool]:
     """The rule of least loss that passes, or else the nearest to passing; and whether it passed."""
     # The last is the Bayes rule. If that passes, another can seem better only by chance.
     for judged in [path[-1], *sorted(path, key=lambda judged: judged.rule.loss)]:
-        if judged.p_values().sum() <= delta and _judge(judged.rule, refitted).p_values().sum() <= delta:
+        if judged.p_values.sum() <= delta and _judge(judged.rule, refitted).p_values.sum() <= delta:
             return judged, True
     safest = path[_safest(path)]
-    return max(safest, _judge(safest.rule, refitted), key=lambda judged: judged.p_values().sum()), False
+    return max(safest, _judge(safest.rule, refitted), key=lambda judged: judged.p_values.sum()), False
 
 
 def _learn_then_test(path: list[_Judged], test: Labelled, delta: float) -> tuple[_Judged, bool]:
     """The last rule before the first to fail, or else the first; and whether it passed."""
     ahead = path[_safest(path) :]
     tested = (_judge(judged.rule, test) for judged in ahead)
-    passed = list(takewhile(lambda judged: (judged.p_values() <= delta).all(), tested))
+    passed = list(takewhile(lambda judged: (judged.p_values <= delta).all(), tested))
     return (passed[-1], True) if passed else (_judge(ahead[0].rule, test), False)
 
 
@@ -170,13 +179,14 @@ def _safest(path: list[_Judged]) -> int:
 def _judge(rule: Rule, rows: Labelled) -> _Judged:
     problem = rule.problem
     loss, *costs = problem.costs(answer(problem, rule, rows.posteriors, rows.far), rows.labels)
-    risks, counts, trials = np.zeros((3, len(costs)))
+    risks, counts, trials = np.zeros(len(costs)), np.zeros(len(costs)), np.zeros(len(costs))
     for k, (j, least, span) in enumerate(zip(problem.within, *_range(problem), strict=True)):
         among = slice(None) if j < 0 else rows.labels == j
         cost = costs[k][among]
         risks[k] = cost.sum() / max(len(cost), 1)
         counts[k], trials[k] = count_and_trials((cost - least) / span, rows.subjects[among], rows.coins)
-    return _Judged(replace(rule, loss=float(loss.mean()), risks=risks), counts, trials)
+    rule = replace(rule, loss=float(loss.mean()), risks=risks)
+    return _Judged(rule, counts, trials, p_value(counts, trials, _tested(problem)))
 
 
 def answer(problem: Problem, rule: Rule | None, posteriors: Array, far: Array) -> Array:

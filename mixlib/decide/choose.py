@@ -6,18 +6,13 @@ A row x belongs to the region Z_i(mu) of the option with the least
 
 Dividing by P(x) changes no choice, so the kernels take posteriors, and `cost` holds c_ij + mu . alpha_ij.
 
-A *cell* is a way for a row to turn out, such as "option i, when the class is j". Both kernels take:
+A *cell* is a way for a row to turn out, such as "option i, when the class is j". The arguments are:
 
     posteriors  (rows, N)  what the answer is chosen by
-    cost, slope (cells,)   a row pays cost + u slope in each cell, where u = posteriors . key
-    key         (N,)       unrelated numbers in [0, 1], so that u tells apart rows that would tie
-    weights     (rows,)    of each row in `mass`; no rows means don't add to it
-    sets        (rows, N)  receives the answers; no rows means don't keep them
-    codes       (rows,)    receives a number that identifies the answer
-    mass        (cells+1,) accumulates the weight that falls in each cell, then the total paid to `slope`
+    tilts       (rows,)    a number u in [0, 1] that tells apart rows that would tie
+    cost, slope (cells,)   a row pays cost + u slope in each cell
+    cells       (rows, N)  the answers: the cell that each row falls in under each class
 """
-
-from typing import Any
 
 import numpy as np
 
@@ -25,22 +20,10 @@ from mixlib.jit import Array, kernel
 
 
 @kernel
-def choose_listed(
-    posteriors: Array,
-    cost: Array,
-    slope: Array,
-    key: Array,
-    weights: Array,
-    sets: Array,
-    codes: Array,
-    mass: Array,
-) -> None:
-    """Try every option. Cell i N + j is option i under class j. The code is i, and `sets` is not written."""
-    n = len(key)
-    for row in range(len(posteriors)):
-        u = 0.0
-        for j in range(n):
-            u += posteriors[row, j] * key[j]
+def choose_listed(posteriors: Array, tilts: Array, cost: Array, slope: Array, cells: Array) -> None:
+    """Try every option. Cell i N + j is option i under class j."""
+    n = posteriors.shape[1]
+    for row, u in enumerate(tilts):
         best, least = 0, np.inf
         for first in range(0, len(cost), n):
             lambda_i = 0.0
@@ -48,105 +31,66 @@ def choose_listed(
                 lambda_i += posteriors[row, j] * (cost[first + j] + u * slope[first + j])
             if lambda_i < least:
                 best, least = first, lambda_i
-        codes[row] = best // n
-        for j in range(n if len(weights) else 0):
-            share = weights[row] * posteriors[row, j]
-            mass[best + j] += share
-            mass[-1] += share * u * slope[best + j]
+        for j in range(n):
+            cells[row, j] = best + j
 
 
 @kernel
-def choose_ranked(
-    posteriors: Array,
-    cost: Array,
-    slope: Array,
-    key: Array,
-    weights: Array,
-    sets: Array,
-    codes: Array,
-    mass: Array,
-) -> None:
+def choose_ranked(posteriors: Array, tilts: Array, cost: Array, slope: Array, cells: Array) -> None:
     """Try the best set of each size. Cell j: class j is missed. Cell N + s - 1: a set of s holds the class.
 
     With a_j > 0 for a miss and b_s for a hit, the best set of size s holds the largest p_j (a_j - b_s).
-    b_1 = 0, and from 2 to N - 1 each size costs the same amount more than the one before, at most b_2.
+    b_1 = 0, and from 2 to N - 1 each size costs the same `growth` more than the one before, at most b_2.
+
+    Few classes need ranking, and few sizes trying. A class is worth its place in a set if it saves more than
+    `growth` times the probability that the set holds. That probability is at most 1. It is at least
+    max(p_j a_j) / max(a_j) if the set beats all single classes, and 1 - b_N / min(a_j) if it beats
+    no decision.
     """
-    n: Any = np.uint64(len(key))  # unsigned indices spare a test for wrapping around
-    zero, one = n - n, n // n
-    order, held, last_held = np.empty(n, np.uint64), np.empty(n, np.uint64), np.full(n, -1)
-    miss = np.empty(n)
-    cheapest_miss, one_ranking, tilted = np.inf, True, 0.0
-    for j in range(n):
-        cheapest_miss = min(cheapest_miss, cost[j])
-        one_ranking &= cost[j] == cost[0] and slope[j] == slope[0]
-    pair, everything = n + one, n + n - one  # the cells of these sets
-    growth = cost[pair + one] - cost[pair] if pair + one < everything else cost[pair]
-    for row in range(len(posteriors)):
-        u = total = 0.0
-        for j in range(n):
-            u += posteriors[row, j] * key[j]
-            total += posteriors[row, j]
-        # Misses are summed, never subtracted from a total: a huge multiplier would magnify the rounding.
-        least, top, first = 0.0, 0.0, zero
-        for j in range(n):
-            worth = miss[j] = posteriors[row, j] * (cost[j] + u * slope[j])
-            least += min(worth, top)
-            first = j if worth > top else first
-            top = max(worth, top)
-        rejection = total * (cost[everything] + u * slope[everything])
-        size, held[0] = one if least <= rejection else n, first
-        least = min(least, rejection)
+    n = posteriors.shape[1]
+    miss, order = np.empty(n), np.empty(n, np.uint64)  # unsigned indices spare a test for wrapping around
+    growth = cost[n + 2] - cost[n + 1] if n - 1 > 2 else cost[n + 1]
+    dearest, cheapest = (cost + slope)[:n].max(), cost[:n].min()
+    for row, u in enumerate(tilts):
+        p, total, top = posteriors[row], 0.0, 0.0
+        for j in range(np.uint64(n)):
+            miss[j] = p[j] * (cost[j] + u * slope[j])
+            total, top = total + p[j], max(top, miss[j])
+        rejection = total * (cost[-1] + u * slope[-1])
+        entry = min(top, growth * max(top / dearest, total - rejection / cheapest))
+        count, left_out = 0, 0.0
+        for j in range(np.uint64(n)):
+            order[count] = cells[row, j] = j
+            count += miss[j] >= entry
+            left_out += miss[j] * (miss[j] < entry)
 
-        # No set of several classes costs less than the cheapest cell that it can fall in.
-        if n > 2 and total * min(cheapest_miss, cost[pair] + u * slope[pair]) < least:
-            # A class earns a place only if missing it costs more than enlarging the set does.
-            entry, count, outside = (total - least / cheapest_miss) * growth, zero, 0.0
-            for j in range(n):
-                order[count] = j
-                count += np.uint64(miss[j] >= entry)
-                outside += miss[j] * (miss[j] < entry)
-            s = largest = min(count, n - one)
-            while s > one:
-                hit = cost[n + s - one] + u * slope[n + s - one]
-                if s == largest or not one_ranking:
-                    discount = 0.0 if one_ranking else hit
-                    for i in range(one, count):  # insertion sort: little moves from one size to the next
-                        j, at = order[i], i
-                        worth = miss[j] - discount * posteriors[row, j]
-                        while (
-                            at and miss[order[at - one]] - discount * posteriors[row, order[at - one]] < worth
-                        ):
-                            order[at] = order[at - one]
-                            at -= one
-                        order[at] = j
-                    missed, kept = outside, 0.0
-                    for i in range(count):
-                        kept += posteriors[row, order[i]] * (i < s)
-                        missed += miss[order[i]] * (i >= s)
-                else:
-                    kept -= posteriors[row, order[s]]
-                    missed += miss[order[s]]
-                if missed + hit * kept < least:
-                    for i in range(s if not one_ranking or not one < size < n else zero):
-                        held[i] = order[i]
-                    size, least = s, missed + hit * kept
-                s -= one
+        size, least = min(count, n - 1), np.inf
+        while size:
+            hit = cost[n + size - 1] + u * slope[n + size - 1]
+            for i in range(1, count):  # insertion sort by saving, since little moves from size to size
+                j, at = order[i], i
+                while at and miss[order[at - 1]] - hit * p[order[at - 1]] < miss[j] - hit * p[j]:
+                    order[at], order[at - 1], at = order[at - 1], j, at - 1
+            # Misses are summed, never subtracted from a total: a huge multiplier would magnify the rounding.
+            value = left_out
+            for i in range(np.uint64(count)):
+                value += hit * p[order[i]] if i < size else miss[order[i]]
+            if value <= least:
+                least = value
+                for i in range(np.uint64(count)):
+                    cells[row, order[i]] = n + size - 1 if i < size else order[i]
+            # Once every member is surely worth its place, only a single class can do better.
+            last = order[size - 1]
+            size = 1 if size > 2 and miss[last] - hit * p[last] > growth * total else size - 1
+        if rejection < least:
+            cells[row] = len(cost) - 1
 
-        codes[row] = 0
-        for i in range(size if size < n else zero):
-            last_held[held[i]] = row
-            codes[row] += key[held[i]]
-        if len(sets):
-            for j in range(n):
-                sets[row, j] = (size == n) | (last_held[j] == row)
-        if len(weights):
-            hits = paid = 0.0
-            for j in range(n):
-                share = weights[row] * posteriors[row, j]
-                lost = share * ((size < n) & (last_held[j] != row))
-                hits += share - lost
-                mass[j] += lost
-                paid += lost * slope[j]
-            mass[n + size - one] += hits
-            tilted += u * (paid + hits * slope[n + size - one])
-    mass[-1] += tilted
+
+@kernel
+def tally(posteriors: Array, tilts: Array, weights: Array, cells: Array, mass: Array) -> None:
+    """Add the probability that falls in each cell to mass[0], and that times the tilt to mass[1]."""
+    for row, u in enumerate(tilts):
+        for j in range(posteriors.shape[1]):
+            share = weights[row] * posteriors[row, j]
+            mass[0, cells[row, j]] += share
+            mass[1, cells[row, j]] += share * u

@@ -25,11 +25,12 @@ from numpy.typing import ArrayLike
 
 from mixlib.checks import check_array
 from mixlib.decide.choose import choose_listed
-from mixlib.jit import Array, in_pieces
+from mixlib.jit import Array, run_in_pieces
 from mixlib.storage.estimator import REMEDY, Stamped
 
 UNSEEN = -1  # in place of a class's index, for a label that the classifier never saw
 SUM_TOLERANCE = 1e-5  # of a row of posteriors: wide enough for float32
+CELL_COST = 30  # multiply-adds that take as long as a row spends on a cell, to judge what is worth a thread
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +94,8 @@ class Problem(Stamped, ABC):
         self.avoidable = np.zeros(len(names), bool)
 
     @abstractmethod
-    def answer(self, posteriors: Array, cost: Array, slope: Array) -> Array:
-        """Each row's cheapest answer, when its cells cost `cost + u slope` (see `choose`)."""
+    def as_answers(self, cells: Array) -> Array:
+        """The answers that put the rows in these cells."""
 
     @abstractmethod
     def as_sets(self, answers: Array) -> Array:
@@ -112,21 +113,19 @@ class Problem(Stamped, ABC):
         """(1 + constraints,): what no decision saves on an unseen label. A listed problem expects none."""
         return np.zeros(1 + len(self.names))
 
-    def choose(
-        self, posteriors: Array, cost: Array, slope: Array, weights: Any = None, sets: Any = None
-    ) -> tuple[Array, Array]:
-        """Run the kernel, and return its codes and mass."""
-        key, codes = unrelated(self.n_classes), np.empty(len(posteriors))
-        weights = cost[:0] if weights is None else weights
-        sets = np.empty((0, self.n_classes), bool) if sets is None else sets
+    def choose(self, posteriors: Array, tilts: Array, cost: Array, slope: Array) -> Array:
+        """The cells (rows, N) of each row's cheapest answer. The module `choose` explains the arguments."""
+        cells = np.empty(posteriors.shape, np.uint32)
+        run_in_pieces(
+            lambda a, b: self.kernel(posteriors[a:b], tilts[a:b], cost, slope, cells[a:b]),
+            len(cells),
+            CELL_COST * len(cells) * len(cost),
+        )
+        return cells
 
-        def work(start: int, stop: int) -> Array:
-            at, mass = slice(start, stop), np.zeros(len(cost) + 1)
-            self.kernel(posteriors[at], cost, slope, key, weights[at], sets[at], codes[at], mass)
-            return mass
-
-        first, *others = in_pieces(work, len(posteriors), 30 * len(posteriors) * len(cost))
-        return codes, sum(others, first)
+    def answer(self, posteriors: Array, cost: Array, slope: Array) -> Array:
+        """Each row's cheapest answer, when its cells cost `cost + u slope` for its own tilt u."""
+        return self.as_answers(self.choose(posteriors, posteriors @ unrelated(self.n_classes), cost, slope))
 
     def check(self, posteriors: Any) -> Array:
         """Valid posteriors, with a column for each of the problem's classes in turn."""
@@ -213,9 +212,9 @@ class DecisionProblem(Problem):
         constraints = [replace(c, limit=limit) for c, limit in pairs]
         return type(self)(self.options, self.loss, constraints).for_classes(self.labels)
 
-    def answer(self, posteriors: Array, cost: Array, slope: Array) -> Array:
+    def as_answers(self, cells: Array) -> Array:
         """Indices into `options`, since two options may name the same set."""
-        return self.choose(posteriors, cost, slope)[0].astype(np.intp)
+        return cells[:, 0].astype(np.intp) // self.n_classes
 
     def as_sets(self, answers: Array) -> Array:
         return self.options[answers]

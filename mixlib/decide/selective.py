@@ -17,10 +17,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixlib.checks import check_amount, check_array, check_count, require_memory
+from mixlib.checks import DOUBLE, check_amount, check_array, check_count, require_memory
 from mixlib.decide.choose import choose_ranked
 from mixlib.decide.problem import UNSEEN, Problem, class_index
 from mixlib.jit import Array
+
+OTHER_ARRAYS = 8  # of a number for each cell, that making a problem takes beside its class limits
 
 
 class ClassSelective(Problem):
@@ -44,10 +46,8 @@ class ClassSelective(Problem):
         values = check_array(limits, "limits", self.limits.shape).tolist()
         return type(self)(self.labels, dict(zip(self.names, values, strict=True)), self.table, self.within)
 
-    def answer(self, posteriors: Array, cost: Array, slope: Array) -> Array:
-        sets = np.empty(posteriors.shape, bool)
-        self.choose(posteriors, cost, slope, sets=sets)
-        return sets
+    def as_answers(self, cells: Array) -> Array:
+        return cells >= self.n_classes
 
     def as_sets(self, answers: Array) -> Array:
         return answers
@@ -107,7 +107,7 @@ def class_selective(
     """
     n = check_count(n_classes, "n_classes", least=2)
     n_limits = n if isinstance(max_class_error, Real) else len(getattr(max_class_error, "keys", list)())
-    require_memory(16 * n * (n_limits + 8), f"A problem of {n:,} classes")
+    require_memory(DOUBLE * 2 * n * (n_limits + OTHER_ARRAYS), f"A problem of {n:,} classes")
     labels = list(range(n) if classes is None else classes)
     if len(labels) != n:
         raise ValueError(f"n_classes is {n}, but classes has {len(labels)} labels.")

@@ -25,12 +25,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mixlib.checks import check_weights
-from mixlib.decide.dual import ROUNDING, TILT, Dual, WeightedRows
+from mixlib.decide.dual import Dual
 from mixlib.decide.problem import Problem
+from mixlib.decide.rows import FEW, ROUNDING, TILT, WeightedRows
 from mixlib.jit import Array
-
-SAME_LOSS = 1e-9  # losses that differ by less may differ by the dual's rounding
-MOST_TIGHTENINGS = 40  # each doubles the margin, so these take it from ROUNDING to 1
 
 
 class InfeasibleError(ValueError):
@@ -138,8 +136,7 @@ def solve(problem: Problem, posteriors: ArrayLike, sample_weight: ArrayLike | No
 
 def keep_or_refuse(problem: Problem, search: Callable[[Array], tuple[Rule, Array]]) -> Rule:
     """`search(limits)` gives a rule and the limits that it needs. Raise if they are looser."""
-    nearest = problem.limits
-    rule, needed = search(nearest)
+    rule, needed = search(nearest := problem.limits)
     if (needed <= nearest).all():
         return rule
     while (needed > nearest).any():  # only offer limits that the search does keep
@@ -159,21 +156,19 @@ def round_up(limit: float) -> float:
 
 def _saddle_point(rows: WeightedRows, limits: Array) -> tuple[Rule, Array]:
     """The best rule found, or failing that the nearest, and the limits that it needs."""
-    limits = limits * rows.scale
+    limits, unit = limits * rows.scale, float(rows.units[0])
     multipliers = prices = np.zeros(len(limits))
-    if binding := len(limits) > 0:
-        dual = Dual(rows, tilted=False).approach(limits)
-        optimum = dual.maximise(limits)
-    # If some rule has less loss than the optimum, so has the Bayes rule, which must then break a limit.
-    if not binding or dual.totals[:, 0].min() > optimum.value - SAME_LOSS:
-        totals = rows.totals(prices, tilted=False)[0]
-        bound, binding = totals[0], bool((totals[1:] > limits + ROUNDING).any())
+    totals = rows.totals(prices, tilted=False)[0]  # of the Bayes rule
+    bound, binding = totals[0], _excess(totals[1:], limits).any()
     if binding:
+        dual = Dual(rows.sample(), False, prices)
+        if dual.rows is not rows:  # a sample places the box, to within about two standard errors
+            dual.maximise(limits, gap=1 / FEW**2)
+            dual = Dual(rows, False, dual.prices, reach=2 / FEW**0.5)
+        bound, multipliers = dual.maximise(limits)[0], dual.prices
         prices, totals = _round(dual, limits)
         # At a limit of 0 the multiplier is huge, and even the ROUNDING allowed has a price.
-        multipliers = optimum.prices
-        bound = optimum.value - multipliers @ (totals[1:] - limits).clip(0, ROUNDING)
-    unit = rows.units[0]
+        bound -= multipliers @ (totals[1:] - limits).clip(0, ROUNDING)
     figures = (
         multipliers * unit * rows.scale,
         float(totals[0] * unit),
@@ -187,15 +182,16 @@ def _saddle_point(rows: WeightedRows, limits: Array) -> tuple[Rule, Array]:
 def _round(dual: Dual, limits: Array) -> tuple[Array, Array]:
     """The prices and totals of a deterministic rule near the optimum that `dual` has found."""
     dual.restart(tilted=True)
-    dual.reach /= 4
-    floor, margin = dual.rows.table[1:].min(axis=1), np.zeros(len(limits))
-    for _ in range(MOST_TIGHTENINGS):
-        optimum = dual.maximise(np.maximum(limits - margin, np.minimum(floor, limits)))
-        excess = np.maximum(optimum.mixed[:, 1:] - limits - ROUNDING, 0)
-        least = excess[excess.sum(axis=1).argmin()]
-        if not least.any() or optimum.value > 1 + TILT * len(limits):
+    dual.move_box(min(dual.reach, 0.5), within=True)
+    floor, margin = np.minimum(dual.rows.table[1:].min(axis=1), limits), np.zeros(len(limits))
+    while margin.max() <= 2:  # costs lie between -1 and 1, so no wider margin can help
+        value, mixed = dual.maximise(np.maximum(limits - margin, floor))
+        least = min(_excess(mixed, limits), key=np.sum)
+        if not least.any() or value > 1 + TILT * len(limits):
             break
         margin += least + margin * (least > 0)
-    excess = np.maximum(dual.totals[:, 1:] - limits - ROUNDING, 0).sum(axis=1)
-    best = np.lexsort((dual.totals[:, 0], excess))[0]
-    return dual.tried[best], dual.totals[best]
+    return min(dual.tried, key=lambda rule: (_excess(rule[1][1:], limits).sum(), rule[1][0]))
+
+
+def _excess(risks: Array, limits: Array) -> Array:
+    return np.maximum(risks - limits - ROUNDING, 0)
