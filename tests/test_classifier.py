@@ -63,6 +63,29 @@ def test_loss_is_its_definition_and_gradient_its_finite_difference(
     assert np.linalg.norm(objective.gradient - differences) < 1e-3 * np.linalg.norm(differences)
 
 
+@pytest.mark.parametrize("criterion", ["mce", "mmp", "margin"])
+@pytest.mark.parametrize("kind", ["diag", "orthogonal", "full"])
+@pytest.mark.parametrize("rate", [3, 30, 1e3, 1e9])
+def test_training_ends_in_probabilities_or_says_that_it_diverged(criterion, kind, rate):
+    settings = {"learning_rate": rate, "learn_transform": kind == "orthogonal", "early_stopping": False}
+    model = MixtureClassifier(GaussianMixture(2, kind, reg_covar=0.1), criterion, random_state=0, **settings)
+    try:
+        model.set_params(max_iter=3).fit(X, Y)
+    except ValueError as error:
+        assert "Lower learning_rate" in str(error)
+    else:
+        assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+
+
+def test_a_criterion_that_gives_nan_is_named():
+    class Broken(MCE):
+        def __call__(self, scores, truth, priors):
+            return scores[truth], np.nan * scores
+
+    with pytest.raises(ValueError, match="diverged.*Broken"):
+        MixtureClassifier(GaussianMixture(), Broken()).fit(X, Y)
+
+
 def test_adam_follows_its_formula():
     gradients, (parameters, mean, square) = np.random.default_rng(0).normal(size=(5, 7)), np.zeros((3, 7))
     expected = m = v = 0

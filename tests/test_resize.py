@@ -1,4 +1,5 @@
 import naive
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -37,6 +38,29 @@ def test_classes_that_need_a_second_component_get_it():
     assert start.densities_[0].n_components_ == 1
     X, _ = chequers(2)
     assert_allclose(grown.class_log_density(X)[:, 0], grown.densities_[0].score_samples(X))
+
+
+@pytest.mark.parametrize("kind", ["diag", "orthogonal"])
+@pytest.mark.parametrize("share", [0.01, 0.1])
+def test_rows_with_gaps_grow_the_mixtures_too(kind, share):
+    rng = np.random.default_rng(0)
+    train, held_out = (
+        (np.where(rng.random(X.shape) < share, np.nan, X), y) for X, y in map(chequers, range(2))
+    )
+    start = MixtureClassifier(
+        GaussianMixture(1, kind), "mmp", learning_rate=0.2, early_stopping=False, random_state=0
+    )
+    grown = resize_by_mmp(start.fit(*train), *train, *held_out, 8)
+    assert "split" in grown.history_["move"].tolist()
+    assert grown.score(*chequers(2)) > 0.95
+    assert np.isfinite(grown.predict_proba(held_out[0])).all()
+
+
+def test_a_class_with_no_rows_is_named():
+    X, y = chequers(0)
+    start = MixtureClassifier(GaussianMixture(), "mmp", max_iter=1, early_stopping=False).fit(X, y)
+    with pytest.raises(ValueError, match=r"none of \[1\]"):
+        resize_by_mmp(start, X[y == 0], y[y == 0], X, y)
 
 
 def test_other_criteria_are_refused():

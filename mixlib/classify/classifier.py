@@ -438,6 +438,14 @@ class MixtureClassifier(ClassifierMixin, Estimator):
     def t_(self) -> Array:
         return self.model_.t
 
+    def with_model(self, model: Model, history: pd.DataFrame, X: Array, codes: Array) -> Self:
+        """A copy that answers by a model trained further. Held-out `labelled_rows` set its temperature."""
+        changed, held = copy(self), validation.HeldOut(codes, validation.row_weights(codes, self.priors_))
+        changed.model_, changed.history_ = model, history
+        changed.temperature_ = held.judge(model.scores(X)).temperature
+        changed.descriptions_ = self.descriptions_ if self.density is None else model.densities
+        return changed
+
 
 def _where_empty(X: Array, by_priors: Array, answers: Array) -> Array:
     """Training moves lambda, but a row that says nothing is still answered by the priors."""

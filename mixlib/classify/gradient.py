@@ -5,6 +5,7 @@ only EM's moments, with row i weighted by u_i. For a row with missing cells they
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -27,74 +28,76 @@ class Objective(Parameters):
     def __init__(self, model: Model, criterion: Criterion, priors: Array, learn_transform: bool) -> None:
         super().__init__(model, criterion.learns_t, learn_transform)
         self.criterion, self.priors = criterion, priors
-        centres = np.array([m.centre for m in self.mixtures])
-        self.centre = centres.mean(axis=0)  # a batch is packed once, about one centre for all classes
-        self.shifts = centres - self.centre
-        self.buffers: dict[int, tuple[Array, list[Array], list[Array]]] = {}
-
-    def _buffers(self, strips: int) -> tuple[Array, list[Array], list[Array]]:
-        """The batch, and each class's transformed rows and responsibilities. Reuse saves page faults."""
-        if strips not in self.buffers:
-            count = 1 + sum(a.size > 0 for a in self.transforms)
-            batch, *spare = np.split(new_strips.py_func(count * strips, len(self.centre)), count)
-            Z = [spare.pop() if a.size else batch for a in self.transforms]
-            self.buffers[strips] = batch, Z, [new_strips(strips, k.stop - k.start) for k in self.spans]
-        return self.buffers[strips]
+        self.centre = np.mean([m.centre for m in self.mixtures], axis=0)  # a batch is packed once, about this
+        self.buffers: dict[int, list[kernels.Strips]] = {}  # by their length. Reuse saves page faults
 
     def __call__(self, X: Array, codes: Array, row_weights: Array, negligible: float = 0.0) -> float:
         """The weighted mean loss of these rows. Its derivative is left in `gradient`.
 
         A row adds nothing to a class's gradient if its part is under `negligible` times the largest.
         """
-        (n, d), n_classes = X.shape, len(self.spans)
         weights, offsets, means, factors = self.components()
-        gaps = np.flatnonzero(np.isnan(X @ np.zeros(d)))  # the rows with missing cells
-        batch, Z, shares = self._buffers(math.ceil(n / LANES))
-        pack(np.where(np.isnan(X), self.centre, X) if gaps.size else X, self.centre, IDENTITY, batch)
-        log_density, terms = np.empty((n_classes, len(batch), LANES)), {}
+        terms = [self._terms(c, offsets[k], means[k], factors[k]) for c, k in enumerate(self.spans)]
+        cost = len(X) * (2 * factors.size + sum(a.size for a in self.transforms))
+        # The kernels take the complete rows, and `incomplete` the others.
+        gaps = np.flatnonzero(np.isnan(X @ np.zeros(X.shape[1])))
+        strips = self._packed(np.where(np.isnan(X), self.centre, X) if gaps.size else X)
+        gappy = X[gaps] - self.centre
 
-        def forward(first: int, last: int) -> None:
-            for c in range(first, last):
-                k, a = self.spans[c], self.transform(c)
-                if not a.size:
-                    means[k] += self.shifts[c]
-                terms[c] = self.centre + self.shifts[c] * (a.size > 0), a, offsets[k], means[k], factors[k]
-                kernels.forward(batch, self.shifts[c], *terms[c][1:], Z[c], shares[c], log_density[c])
+        log_density = np.empty((len(terms), len(strips[0][0]), LANES))
+        self._each_class(lambda c: kernels.forward(strips[c], terms[c], log_density[c]), cost)
+        log_p = log_density.reshape(len(terms), -1)[:, : len(X)]
+        if gaps.size:
+            log_p[:, gaps] = [incomplete.sweep(gappy, np.zeros(gaps.size), own)[0] for own in terms]
 
-        cost = n * (2 * factors.size + sum(a.size for a in self.transforms))
-        run_in_pieces(forward, n_classes, cost)
-        log_p = log_density.reshape(n_classes, -1)[:, :n].T
-        for c in range(n_classes if gaps.size else 0):
-            log_p[gaps, c] = incomplete.sweep(X[gaps], np.zeros(gaps.size), terms[c])[0]
-
-        scaled = self.growth() * self.start.scores_from(log_p + self.log_det)
-        truth = (codes == np.arange(n_classes)[:, None]).T  # column-major, like the scores
-        losses, by_score = self.criterion(scaled + self.step["lambda"], truth, self.priors)
-        by_score *= (row_weights / n)[:, None]
-        self.slope["lambda"][:] = by_score.sum(axis=0)
-        if self.learn_t:
-            self.slope["t"][:] = (by_score * scaled).sum(axis=0)
-        by_log_p = np.ascontiguousarray((by_score * (self.growth() * self.start.t)).T)
+        loss, by_log_p = self._loss(log_p.T, codes, row_weights / len(X))
         by_log_p[abs(by_log_p) <= negligible * abs(by_log_p).max()] = 0
 
-        moments = np.zeros((len(means), 2 + factors.shape[1], d))
+        moments = np.zeros((len(means), 2 + factors.shape[1], X.shape[1]))
         self.slope["transforms"].fill(0)
         for c in np.flatnonzero(by_log_p[:, gaps].any(axis=1)).tolist():
-            rows = gaps[by_log_p[c, gaps] != 0]
-            moments[self.spans[c]] = self._expected_moments(c, X[rows], by_log_p[c, rows], terms[c])
+            kept = by_log_p[c, gaps] != 0
+            moments[self.spans[c]] = self._expected_moments(c, gappy[kept], by_log_p[c, gaps[kept]], terms[c])
         by_log_p[:, gaps] = 0
-
-        def backward(first: int, last: int) -> None:
-            for c in range(first, last):
-                k, slope = self.spans[c], self.slope["transforms"][c] if self.learn_transform else IDENTITY
-                rows = batch, Z[c], shares[c], by_log_p[c], self.shifts[c]
-                kernels.backward(*rows, means[k], factors[k], moments[k], slope)
-                if self.learn_transform:
-                    slope *= self.transform_unit[c]
-
-        run_in_pieces(backward, n_classes, BACKWARD_SHARE * cost)
+        self._each_class(
+            lambda c: kernels.backward(
+                strips[c], terms[c], by_log_p[c], moments[self.spans[c]], self.slope["transforms"][c]
+            ),
+            BACKWARD_SHARE * cost,
+        )
         self.chain(moments, weights, factors)
-        return float(losses @ row_weights / n)
+        return loss
+
+    def _terms(self, c: int, offsets: Array, means: Array, factors: Array) -> tuple[Array, ...]:
+        """A class's `Mixture.terms`, for rows about the common centre. With no transform, its means move."""
+        shift, transform = self.mixtures[c].centre - self.centre, self.transform(c)
+        if transform.size:
+            return shift, transform, offsets, means, factors
+        return 0 * shift, transform, offsets, means + shift, factors
+
+    def _packed(self, X: Array) -> list[kernels.Strips]:
+        n, d = math.ceil(len(X) / LANES), X.shape[1]
+        if n not in self.buffers:
+            batch = new_strips(n, d)
+            self.buffers[n] = [
+                (batch, new_strips(n, d) if a.size else batch, new_strips(n, len(m.weights)))
+                for a, m in zip(self.transforms, self.mixtures, strict=True)
+            ]
+        pack(X, self.centre, IDENTITY, self.buffers[n][0][0])
+        return self.buffers[n]
+
+    def _each_class(self, work: Callable[[int], object], cost: float) -> None:
+        run_in_pieces(lambda first, last: [work(c) for c in range(first, last)], len(self.spans), cost)
+
+    def _loss(self, log_p: Array, codes: Array, weights: Array) -> tuple[float, Array]:
+        """The loss, and its derivative (classes, rows) by log p. It sets the slopes of lambda and t."""
+        scaled = self.growth() * self.start.scores_from(log_p + self.log_det)
+        truth = (codes == np.arange(len(self.spans))[:, None]).T  # column-major, like the scores
+        losses, by_score = self.criterion(scaled + self.step["lambda"], truth, self.priors)
+        by_score *= weights[:, None]
+        self.slope["lambda"][:] = by_score.sum(axis=0)
+        self.slope["t"][:] = (by_score * scaled).sum(axis=0) if self.learn_t else 0
+        return float(losses @ weights), np.ascontiguousarray((by_score * (self.growth() * self.start.t)).T)
 
     def _expected_moments(self, c: int, X: Array, weights: Array, terms: tuple[Array, ...]) -> Array:
         """One class's moments of rows with missing cells. A learned transform gets their slope too."""

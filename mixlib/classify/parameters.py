@@ -58,6 +58,7 @@ class Parameters:
         self.transforms = [m.transform for m in self.mixtures]
         # Steps in lambda take up those of the transform's determinant, which `model` gives back.
         self.log_det = np.array([np.linalg.slogdet(a).logabsdet for a in self.transforms])
+        self.transform_unit = np.empty((n_classes, 0, 0))
         if self.learn_transform:
             self.transforms = [a if a.size else np.eye(d) for a in self.transforms]
             self.transform_unit = np.stack([_transform_unit(m) for m in self.mixtures])
@@ -68,7 +69,7 @@ class Parameters:
             "weights": self.log_weights.shape,
             "means": self.means.shape,
             "spreads": self.factors.shape if self.full else variances.shape,
-            "transforms": (n_classes if self.learn_transform else 0, d, d),
+            "transforms": self.transform_unit.shape,
         }
         self.parameters, self.step = _flat_vector(shapes)
         self.gradient, self.slope = _flat_vector(shapes)
@@ -89,9 +90,8 @@ class Parameters:
         return weights, offsets, self.means + self.mean_unit * self.step["means"], factors
 
     def transform(self, c: int) -> Array:
-        if self.learn_transform:
-            return self.transforms[c] + self.transform_unit[c] * self.step["transforms"][c]
-        return self.transforms[c]
+        step = self.transform_unit[c] * self.step["transforms"][c]
+        return self.transforms[c] + step if self.learn_transform else self.transforms[c]
 
     def growth(self) -> Array:
         """t over its starting value. It scales the whole score, so that s = 0 stays where it is."""
@@ -114,6 +114,7 @@ class Parameters:
 
     def chain(self, moments: Array, weights: Array, factors: Array) -> None:
         """The chain rule through Table 2: from EM's moments to the slopes of the components' parameters."""
+        self.slope["transforms"] *= self.transform_unit
         mass, first, second = moments[:, 0, :1], moments[:, 1], moments[:, 2:]
         self.slope["weights"][:] = mass[:, 0] - weights * np.bincount(self.owner, mass[:, 0])[self.owner]
         if self.full:

@@ -6,7 +6,6 @@ class split, merged or pruned. Held-out F then decides.
 """
 
 from collections.abc import Callable, Sequence
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +16,6 @@ from mixlib.checks import check_choice, check_count
 from mixlib.classify.classifier import MixtureClassifier
 from mixlib.classify.criteria import MMP
 from mixlib.classify.model import Model, components, with_mixture
-from mixlib.classify.validation import HeldOut, row_weights
 from mixlib.density.mixture import Mixture
 from mixlib.folds import simplest_within_one_error
 from mixlib.jit import Array
@@ -31,20 +29,18 @@ TINY = 1e-12  # keeps a sum of weights, or the argument of a logarithm, above ze
 
 
 def split(mixture: Mixture, X: Array, shares: Array, losses: Array) -> Mixture:
-    """Bud off the component that bears most of the loss, towards the rows that it fails."""
+    """Bud off the component that bears most of the loss, towards the rows that it fails, with gaps filled."""
     blame = shares * (losses[:, None] + TINY)
     k = int(blame.sum(axis=0).argmax())
     grown = components(mixture, [*range(len(mixture.weights)), k])
     grown.weights[:] = [*mixture.weights, BUD * mixture.weights[k]]
     grown.weights[k] *= 1 - BUD
-    grown.means[-1] = mixture.from_data(np.average(X, axis=0, weights=blame[:, k]))
+    grown.means[-1] = mixture.from_data(np.average(mixture.impute(X), axis=0, weights=blame[:, k]))
     return grown
 
 
 def merge(mixture: Mixture, X: Array, shares: Array, losses: Array) -> Mixture:
     """Replace the two components that share most rows by one with their mean and covariance."""
-    if len(mixture.weights) == 1:
-        return mixture
     unit = shares / (np.linalg.norm(shares, axis=0) + TINY)
     overlap = unit.T @ unit - 2 * np.tri(len(mixture.weights))
     pair = list(np.unravel_index(overlap.argmax(), overlap.shape))
@@ -60,8 +56,6 @@ def merge(mixture: Mixture, X: Array, shares: Array, losses: Array) -> Mixture:
 
 def prune(mixture: Mixture, X: Array, shares: Array, losses: Array) -> Mixture:
     """Drop the component without which the class's rows lose least log-density."""
-    if len(mixture.weights) == 1:
-        return mixture
     remains = np.log(np.maximum(1 - shares, TINY)).sum(axis=0)
     return components(mixture, np.delete(range(len(remains)), remains.argmax()))
 
@@ -113,57 +107,48 @@ def resize_by_mmp(
     trainer = classifier.trainer(len(X))
     if trainer is None or not isinstance(criterion := trainer.criterion, MMP):
         raise ValueError(f"Resizing needs a classifier with the MMP criterion, not {classifier.criterion!r}.")
+    if absent := np.delete(classifier.classes_, codes).tolist():
+        raise ValueError(f"Resizing needs rows of every class, but y has none of {absent}.")
     for move in moves:
         check_choice(move, "A move", MOVES)
     trainer = replace(trainer, epochs=1, learning_rate=trainer.learning_rate / SLOWER)
     model, rng, records = classifier.model_, np.random.default_rng(classifier.random_state), []
-    classes = range(len(model.densities))
-    own = [X[codes == c] for c in classes]
+    classes = np.arange(len(model.densities))
 
     def terms(model: Model, X: Array, codes: Array) -> Array:
-        return criterion.terms(model.scores(X), codes[:, None] == np.array(classes), trainer.priors)[0]
-
-    def moved(move: Move, c: int, losses: Array) -> Any:
-        mixture = model.densities[c].mixture_
-        shares = mixture.evaluate(own[c], responsibilities=True)[1]
-        return with_mixture(model.densities[c], move(mixture, own[c], shares, losses[codes == c, c]))
+        return criterion.terms(model.scores(X), codes[:, None] == classes, trainer.priors)[0]
 
     for round_ in range(1, check_count(n_rounds, "n_rounds") + 1):
-        losses, seed = terms(model, X, codes), rng.integers(2**31)
-        starts = {"keep": model}
-        starts |= {m: replace(model, densities=[moved(MOVES[m], c, losses) for c in classes]) for m in moves}
+        losses, seed = terms(model, X, codes), rng.integers(np.iinfo(np.int32).max, endpoint=True)
+        starts = {"keep": model} | {move: _moved(model, move, X, codes, losses) for move in moves}
         # The same batches for all, so that the move is the only difference.
         trained = {
-            m: next(trainer.run(start, X, codes, np.random.default_rng(seed)))[0]
-            for m, start in starts.items()
+            move: next(trainer.run(start, X, codes, np.random.default_rng(seed)))[0]
+            for move, start in starts.items()
         }
-        held_out = {m: terms(version, X_val, truth) for m, version in trained.items()}
-        chosen = [_best_move({m: F[:, c] for m, F in held_out.items()}) for c in classes]
+        held_out = {move: terms(version, X_val, truth) for move, version in trained.items()}
+        chosen = [_best_move({move: F[:, c] for move, F in held_out.items()}) for c in classes]
         model = Model(
-            [trained[m].densities[c] for c, m in enumerate(chosen)],
-            np.array([trained[m].log_lambda[c] for c, m in enumerate(chosen)]),
-            np.array([trained[m].t[c] for c, m in enumerate(chosen)]),
+            [trained[move].densities[c] for c, move in enumerate(chosen)],
+            np.array([trained[move].log_lambda[c] for c, move in enumerate(chosen)]),
+            np.array([trained[move].t[c] for c, move in enumerate(chosen)]),
         )
-        records += [
-            (
-                round_,
-                classifier.classes_[c],
-                m,
-                len(model.densities[c].mixture_.weights),
-                held_out[m][:, c].mean(),
-            )
-            for c, m in enumerate(chosen)
-        ]
+        for c, move in enumerate(chosen):
+            size = len(model.densities[c].mixture_.weights)
+            records.append((round_, classifier.classes_[c], move, size, held_out[move][:, c].mean()))
+    history = pd.DataFrame(records, columns=["round", "class", "move", "size", "F"])
+    return classifier.with_model(model, history, X_val, truth)
 
-    resized = copy(classifier)
-    resized.model_ = model
-    if classifier.density is not None:  # the default's stay as EM left them
-        resized.descriptions_ = model.densities
-    resized.history_ = pd.DataFrame(records, columns=["round", "class", "move", "size", "F"])
-    resized.temperature_ = (
-        HeldOut(truth, row_weights(truth, trainer.priors)).judge(model.scores(X_val)).temperature
-    )
-    return resized
+
+def _moved(model: Model, move: str, X: Array, codes: Array, losses: Array) -> Model:
+    """The model after this move in every class that can make it."""
+    densities = list(model.densities)
+    for c, density in enumerate(densities):
+        mixture, own = density.mixture_, codes == c
+        if move == "split" or len(mixture.weights) > 1:
+            shares = mixture.evaluate(X[own], responsibilities=True)[1]
+            densities[c] = with_mixture(density, MOVES[move](mixture, X[own], shares, losses[own, c]))
+    return replace(model, densities=densities)
 
 
 def _best_move(losses: dict[str, Array]) -> str:

@@ -7,8 +7,9 @@ rows, with a rate that falls along half a cosine.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
@@ -45,18 +46,31 @@ class Trainer:
     ) -> Iterator[tuple[Model, float]]:
         """The model after each epoch, and that epoch's mean loss."""
         objective = Objective(model, self.criterion, self.priors, self.learn_transform)
+        batches = min(self.batches, len(X))
+        step = self.stepper(objective, X, codes, self.epochs * batches)
+        for epoch in range(1, self.epochs + 1):
+            with one_blas_thread(X.size), np.errstate(all="ignore"):  # what overflows is reported below
+                order = np.array_split(rng.permutation(len(X)), batches)
+                loss = sum(len(rows) * step(rows) for rows in order) / len(X)
+                try:
+                    model = objective.model()
+                    np.asarray_chkfinite(model.scores(X[:1]))  # every parameter is in every row's scores
+                except ValueError as error:  # which a singular matrix raises too
+                    raise ValueError(
+                        f"Training diverged in epoch {epoch}. Lower learning_rate from "
+                        f"{self.learning_rate:g}, or check what {self.criterion!r} gives."
+                    ) from error
+            yield model, loss
+
+    def stepper(self, objective: Objective, X: Array, codes: Array, n_steps: int) -> Callable[[Array], float]:
+        """A function that takes the next step on the rows that it is given, and returns their loss."""
         mean, square = np.zeros((2, len(objective.parameters)))
-        weights, batches = row_weights(codes, self.priors), min(self.batches, len(X))
-        for epoch in range(self.epochs):
-            loss = 0.0
-            with one_blas_thread(X.size):
-                for step, rows in enumerate(
-                    np.array_split(rng.permutation(len(X)), batches), epoch * batches
-                ):
-                    loss += len(rows) * objective(
-                        X.take(rows, axis=0), codes[rows], weights[rows], NEGLIGIBLE
-                    )
-                    rate = self.learning_rate * (1 + math.cos(math.pi * step / (self.epochs * batches))) / 2
-                    _adam(objective.parameters, objective.gradient, mean, square, rate, step + 1)
-                model = objective.model()
-            yield model, loss / len(X)
+        weights, steps = row_weights(codes, self.priors), count()
+
+        def step(rows: Array) -> float:
+            loss, taken = objective(X.take(rows, axis=0), codes[rows], weights[rows], NEGLIGIBLE), next(steps)
+            rate = self.learning_rate * (1 + math.cos(math.pi * taken / n_steps)) / 2
+            _adam(objective.parameters, objective.gradient, mean, square, rate, taken + 1)
+            return loss
+
+        return step

@@ -40,6 +40,10 @@ class Dual:
     prices. Within it, the rows `near` a change of answer stand for all.
     """
 
+    low: Array
+    high: Array
+    near: WeightedRows
+
     def __init__(self, rows: WeightedRows, tilted: bool, prices: Array, reach: float = WIDEST) -> None:
         self.rows, self.prices = rows, prices
         self.move_box(reach)

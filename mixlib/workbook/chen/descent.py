@@ -6,14 +6,13 @@ Unlike mixlib's trainer it has no momentum, no schedule and no scaling of steps,
 It takes the same batches, since the paper doesn't say how many rows make a step.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 
 from mixlib.classify.gradient import Objective
-from mixlib.classify.model import Model
 from mixlib.classify.train import Trainer
-from mixlib.jit import Array, one_blas_thread
+from mixlib.jit import Array
 
 
 def descend(objective: Objective, rate: float) -> None:
@@ -30,15 +29,10 @@ def descend(objective: Objective, rate: float) -> None:
 
 
 class PlainDescent(Trainer):
-    def run(
-        self, model: Model, X: Array, codes: Array, rng: np.random.Generator
-    ) -> Iterator[tuple[Model, float]]:
-        """The model after each epoch, and that epoch's mean loss."""
-        objective = Objective(model, self.criterion, self.priors, learn_transform=False)
-        for _ in range(self.epochs):
-            loss = 0.0
-            with one_blas_thread(X.size):
-                for rows in np.array_split(rng.permutation(len(X)), self.batches):
-                    loss += len(rows) * objective(X[rows], codes[rows], np.ones(len(rows)))
-                    descend(objective, self.learning_rate)
-            yield objective.model(), loss / len(X)
+    def stepper(self, objective: Objective, X: Array, codes: Array, n_steps: int) -> Callable[[Array], float]:
+        def step(rows: Array) -> float:
+            loss = objective(X[rows], codes[rows], np.ones(len(rows)))
+            descend(objective, self.learning_rate)
+            return loss
+
+        return step
