@@ -1,9 +1,8 @@
 """That DigitClassifier's defaults are what its search supports."""
 
-import numpy as np
 from sklearn.datasets import load_digits
 
-from mixlib import DigitClassifier, GradientFeatures
+from mixlib import DigitClassifier
 from mixlib.workbook import stored
 from mixlib.workbook.digits import search as digit_search
 
@@ -25,11 +24,3 @@ def test_a_trial_applies_its_changes():
     (wrong, brier), (more_wrong, _) = (digit_search.trial(quick | {"columns": n}, 0, *data) for n in (30, 2))
     assert len(wrong) == 600 and wrong.sum() < more_wrong.sum() / 2
     assert brier[wrong].min() >= 0.5  # the least that a mistake can score
-
-
-def test_projecting_a_frame_at_a_time_is_the_pca_of_both():
-    digits = load_digits()
-    images = digits.images[:100]
-    model = DigitClassifier(1, 0, max_iter=1, random_state=0).fit(images, digits.target[:100])
-    frames = [GradientFeatures(*frame).fit(images) for frame in model.recipe.frames]
-    np.testing.assert_allclose(model._project(frames, images, 0, 0), model.features(images), atol=1e-10)

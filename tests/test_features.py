@@ -9,7 +9,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from mixlib.datasets import load_mnist
-from mixlib.images.features import FAINT, MARGIN, WARP, GradientFeatures
+from mixlib.images.features import MARGIN, WARP, GradientFeatures
+from mixlib.images.ink import FAINT
 
 RECIPES = [("box", 35, 8, 5), ("moment", 30, 12, 6), ("moment", 9, 3, 2)]
 both_frames = pytest.mark.parametrize("normalization", ["box", "moment"])
@@ -109,7 +110,7 @@ def test_large_images_are_nearest_to_their_originals(digits, normalization):
 def test_blank_and_degenerate_images(normalization):
     images = np.zeros((4, 9, 9), bool)
     images[1], images[2, 4, 4], images[3] = True, True, np.eye(9)
-    features = GradientFeatures(normalization).fit_transform(images)
+    features = GradientFeatures(normalization).fit(images[3:]).transform(images)
     assert np.isfinite(features).all() and features.any(axis=1).tolist() == [False, False, False, True]
     for shape in (1, 1), (1, 9), (2, 2), (3, 40):
         images = np.random.default_rng(0).integers(0, 2, (5, *shape))

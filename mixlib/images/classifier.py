@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.decomposition import PCA
 from sklearn.utils.validation import check_is_fitted
 
-from mixlib.checks import all_or_nothing, check_count, check_labels, require_memory
+from mixlib.checks import DOUBLE, all_or_nothing, check_count, check_labels, require_memory
 from mixlib.classify import Margin, MixtureClassifier
 from mixlib.density import GaussianMixture
 from mixlib.folds import copies_as_subjects, deal
@@ -25,7 +25,6 @@ FEWEST_FOLDS = 10  # so a small set loses a tenth
 IMAGES_PER_COMPONENT = 30
 EM_TOLERANCE = 0.2  # loose, since the training moves the components anyway
 BATCHES, BATCH_SIZES = 300, (32, 1000)  # in an epoch, if batches of these sizes allow
-BYTES_PER_FEATURE = 10  # a float, and its share of the temporary copies
 SEEDS = 2**31
 BLANK = -1e6  # the typicality of a blank image: under any ink's, and finite, so that it can be averaged
 
@@ -110,11 +109,11 @@ class DigitClassifier(ClassifierMixin, Estimator):
         recipe = self.recipe
         copies = 1 + check_count(self.n_distortions, "n_distortions", least=0)
         most = check_count(self.n_components, "n_components")
-        self.frames_ = [GradientFeatures(*frame).fit(X) for frame in recipe.frames]
+        self.frames_ = [GradientFeatures(*frame).fit(X, y) for frame in recipe.frames]
         images, rng = np.asarray(X), np.random.default_rng(self.random_state)
         self.classes_, codes = check_labels(y, len(images))
         require_memory(
-            BYTES_PER_FEATURE * copies * len(images) * recipe.columns,
+            DOUBLE * copies * len(images) * recipe.columns,
             f"{copies:,} copies of {len(images):,} images",
         )
 
@@ -130,11 +129,12 @@ class DigitClassifier(ClassifierMixin, Estimator):
         if not self.pca_.explained_variance_.any():
             raise ValueError("The images are all alike, or all blank.")
         ink = self.frames_[0].ink(kept)  # found once, for all the copies
-        frames = [GradientFeatures(*frame, clean=False).fit(ink) for frame in recipe.frames]
+        paper = np.zeros_like(ink[:1])  # from which the frames learn that ink is light
+        frames = [GradientFeatures(*frame, clean=False).fit(paper) for frame in recipe.frames]
         rows = np.empty((copies, len(kept), self.pca_.n_components_))
         for i in Progress(range(copies), desc="Distorting", unit=" copies", disable=not self.verbose):
             seed = int(rng.integers(SEEDS))
-            rows[i] = self._project(frames, ink, recipe.distortion if i else 0, seed)
+            rows[i] = self.pca_.transform(_gradients(frames, ink, recipe.distortion if i else 0, seed))
 
         floor = recipe.floor * self.pca_.explained_variance_.mean()
         sizes = np.clip(np.bincount(codes[~held]) // IMAGES_PER_COMPONENT, 1, most)
@@ -158,15 +158,6 @@ class DigitClassifier(ClassifierMixin, Estimator):
         self.classifier_.fit(rows.reshape(-1, rows.shape[2]), np.tile(labels, copies), **validation)
         self.n_iter_ = self.classifier_.n_iter_
         return self
-
-    def _project(self, frames: list[GradientFeatures], ink: Array, distortion: float, seed: int) -> Array:
-        """`pca_.transform` of the gradients, a frame at a time, which saves copying them side by side."""
-        rows, axes = -self.pca_.components_ @ self.pca_.mean_, self.pca_.components_.T
-        for frame in frames:
-            gradients = frame.transform(ink, distortion, seed)
-            own, axes = np.split(axes, [gradients.shape[1]])
-            rows = rows + gradients @ own
-        return rows
 
     def features(self, X: Any) -> Array:
         """The rows (n, principal components) that `classifier_` sees for the images X."""
@@ -197,5 +188,5 @@ class DigitClassifier(ClassifierMixin, Estimator):
         return posteriors, typicality
 
 
-def _gradients(frames: list[GradientFeatures], images: Array) -> Array:
-    return np.hstack([frame.transform(images) for frame in frames])
+def _gradients(frames: list[GradientFeatures], images: Array, distortion: float = 0, seed: int = 0) -> Array:
+    return np.hstack([frame.transform(images, distortion, seed) for frame in frames])

@@ -3,7 +3,7 @@
 This reconstructs the "e-grg" features that Chen et al. (2009) use, which come from Liu, Nakashima,
 Sako and Fujisawa (2003), "Handwritten digit recognition: benchmarking of state-of-the-art techniques".
 
-1. Find the ink, with `mixlib.images.ink`. This step is ours.
+1. Find the ink, with `mixlib.images.ink` and `mixlib.images.marks`. This step is ours.
 2. Find its frame: its bounding box with a margin, or four deviations about its centroid, upright.
 3. Resample the frame into a square plane. An aspect ratio R < 1 becomes sqrt(sin(pi R / 2)).
 4. Take Sobel gradients, and split each between its two neighbouring directions, a step s apart, by
@@ -20,34 +20,36 @@ import math
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import TransformerMixin
+from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from mixlib.checks import check_amount, check_choice, check_count, require_memory
-from mixlib.images.ink import find_ink, stretch
+from mixlib.checks import DOUBLE, check_amount, check_choice, check_count, require_memory
+from mixlib.images.ink import PIXELS, STRAY, find_ink, stretch
+from mixlib.images.marks import NEAR, bounding_boxes, erase_form, erase_specks, pen_widths, widen_pen
 from mixlib.jit import Array, in_pieces, kernel, run_in_pieces
-from mixlib.simd import LANES, larger, load, repeat, store
+from mixlib.jit.threads import NUMPY_COST
+from mixlib.simd import LANES, larger, load, store
 from mixlib.storage.estimator import Estimator
 
-FAINT = 0.1  # ink weaker than this share of the strongest doesn't widen the bounding box
 MARGIN = 0.125  # of the box's longer side, added all round, so that the ink's outer edges count in full
 # Standard deviations of the coefficients of 1, u, v, u^2, uv and v^2, at a strength of 1.
 WARP = np.array([0.03, 0.08, 0.08, 0.08, 0.08, 0.08])
-TERMS = len(WARP)
 SPAN = 4  # deviations across a moment frame (Liu et al.)
 PIXEL_VARIANCE = 1 / 12  # that of a unit square
-NO_MASS = 1e-300  # spares a blank image a division by zero
-POLARITY_IMAGES = 500  # enough to tell whether the ink is dark
-PIXEL_COST = 100  # multiply-adds that take as long as finding the ink in one pixel
-FLOAT_BYTES = 8
+SAMPLE = 2000  # training images that `fit` looks at: enough for a few of each class
 
 
 class GradientFeatures(TransformerMixin, Estimator):
     """Turn grey images (n, height, width) into features (n, n_directions * grid_size^2).
 
-    Images may have any size, grey range and polarity. Their paper may be uneven, noisy and specked.
-    A blank image gives zeros.
+    Images may have any size, grey range and polarity. Their paper may be uneven, noisy, specked, ruled
+    and boxed. A blank image gives zeros.
+
+    What counts as dirt is learned from the training images, so that cleaning keeps the kinds of mark that
+    their characters have, such as accents. Labels help `fit` to tell those from dirt.
 
     Parameters
     ----------
@@ -60,14 +62,20 @@ class GradientFeatures(TransformerMixin, Estimator):
     grid_size : int, default 5
         Each direction is sampled at grid_size x grid_size points.
     clean : bool, default True
-        Whether to tell ink from paper, noise and specks. False only stretches each image's greys to run
-        from 0 to 1, as the published features do. That suits photographs, which have no paper.
+        Whether to tell ink from paper, noise, specks and lines. False only stretches each image's greys to
+        run from 0 to 1, as the published features do. That suits photographs, which have no paper.
 
     Attributes
     ----------
     dark_ink_ : bool
         Whether the training images' edges are lighter than the rest. It settles the polarity of an image
         that is cropped too tightly to show its own.
+    erases_form_ : bool
+        Whether long lines are erased. They stay if the training characters are made of them.
+    near_ : float
+        How far a dot may lie from its character and be kept, in lengths of the character.
+    pen_ : float
+        The training characters' usual stroke width, in the same unit. Far thinner strokes are widened to it.
 
     Examples
     --------
@@ -100,17 +108,32 @@ class GradientFeatures(TransformerMixin, Estimator):
         self.clean = clean
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn `dark_ink_` from the images X (n, height, width). `y` is ignored."""
+        """Learn how to clean from the images X (n, height, width), and from their labels y if given."""
         images = _check_images(X)
-        some = stretch(images[:: 1 + len(images) // POLARITY_IMAGES], dark_ink=False)
-        self.dark_ink_ = bool(some[:, [0, -1]].mean() + some[:, :, [0, -1]].mean() > 2 * some.mean())
+        some = np.random.default_rng(0).permutation(len(images))[:SAMPLE]
+        greys = stretch(images[some], dark_ink=False)
+        self.dark_ink_ = bool(greys[:, [0, -1]].mean() + greys[:, :, [0, -1]].mean() > 2 * greys.mean())
+        if self.clean:
+            labels = np.zeros(len(images)) if y is None else column_or_1d(y)
+            check_consistent_length(images, labels)
+            codes, _ = pd.factorize(labels[some], use_na_sentinel=False)
+            self._learn_cleaning(find_ink(images[some], self.dark_ink_), codes)
         return self
+
+    def _learn_cleaning(self, ink: Array, codes: Array) -> None:
+        """Take each step only as far as it erases dirt, and not the marks that tell the classes apart."""
+        bare = erase_form(ink.copy())
+        near = _safe_near(bare, codes)
+        bare = erase_specks(bare, near)  # first, since a box hides the harm that specks do
+        self.erases_form_ = _is_dirt(erase_specks(ink.copy(), near), bare, codes)
+        self.near_ = near if self.erases_form_ else _safe_near(ink, codes)
+        self.pen_ = float(np.median(np.divide(*pen_widths(bare if self.erases_form_ else ink))))
 
     def ink(self, X: Any) -> Array:
         """The images X as the features see them: float32, with paper at 0 and the strongest ink at 1."""
         self._check_settings()
         images = _check_images(X)
-        pieces = in_pieces(lambda a, b: self._ink(images[a:b]), len(images), PIXEL_COST * images.size)
+        pieces = in_pieces(lambda a, b: self._ink(images[a:b]), len(images), NUMPY_COST * images.size)
         return np.concatenate([piece.astype(np.float32) for piece in pieces])
 
     def transform(self, X: Any, distortion: float = 0.0, random_state: Any = None) -> Array:
@@ -131,9 +154,7 @@ class GradientFeatures(TransformerMixin, Estimator):
         self._check_settings()
         images = _check_images(X)
         size, directions, grid = self.plane_size, self.n_directions, self.grid_size
-        require_memory(
-            FLOAT_BYTES * len(images) * directions * grid**2, f"The features of {len(images):,} images"
-        )
+        require_memory(DOUBLE * len(images) * directions * grid**2, f"The features of {len(images):,} images")
         warps = _draw_warps(len(images), distortion, random_state)
         spacing = size / grid
         sigma = spacing * math.sqrt(2) / math.pi
@@ -142,13 +163,12 @@ class GradientFeatures(TransformerMixin, Estimator):
         features = np.empty((len(images), directions * grid**2))
 
         def work(start: int, stop: int) -> None:
-            inks = self._ink(images[start:stop])
-            for first in range(0, stop - start, LANES):
-                planes = self._planes(inks[first : first + LANES], warps[start + first :])
-                sums = _sample_directions(planes, directions, blur).reshape(-1, LANES)
-                np.sqrt(sums.T[: len(inks) - first], out=features[start:stop][first : first + LANES])
+            planes = self._planes(self._ink(images[start:stop]), warps[start:stop])
+            rows = (_sample_directions(group, directions, blur) for group in planes)
+            sums = [(blur @ each.reshape(directions, size, -1)).reshape(-1, LANES).T for each in rows]
+            np.sqrt(np.vstack(sums)[: stop - start], out=features[start:stop])
 
-        cost = size**2 * directions * grid + PIXEL_COST * images[0].size
+        cost = size**2 * directions * grid + NUMPY_COST * images[0].size
         run_in_pieces(work, len(images), len(images) * cost)
         return features
 
@@ -156,7 +176,7 @@ class GradientFeatures(TransformerMixin, Estimator):
         """For pictures: an image's plane (size, size) and direction planes (n_directions, size, size)."""
         self._check_settings()
         ink = self._ink(_check_images([image]))
-        planes = self._planes(ink, _draw_warps(1, distortion, random_state))
+        (planes,) = self._planes(ink, _draw_warps(1, distortion, random_state))
         directions = _sample_directions(planes, self.n_directions, np.eye(self.plane_size))
         return planes[1:-1, 1:-1, 0], directions[..., 0]
 
@@ -166,10 +186,20 @@ class GradientFeatures(TransformerMixin, Estimator):
         return np.array([f"direction{k}_row{i}_column{j}" for k, i, j in cells], dtype=object)
 
     def _ink(self, images: Array) -> Array:
-        return (find_ink if self.clean else stretch)(images, self.dark_ink_)
+        if not self.clean:
+            return stretch(images, self.dark_ink_)
+        ink = find_ink(images, self.dark_ink_)
+        ink = erase_form(ink) if self.erases_form_ else ink
+        return widen_pen(erase_specks(ink, self.near_), self.pen_)
 
-    def _planes(self, inks: Array, warps: Array) -> Array:
-        return _resample(inks, self.normalization == "moment", warps, self.plane_size + 2)
+    def _planes(self, ink: Array, warps: Array) -> Array:
+        """Steps 2 and 3, for groups of LANES images: (group, row, column, image)."""
+        centre, sides, slant = (_moment_frames if self.normalization == "moment" else _box_frames)(ink)
+        sides /= np.sqrt(np.sin(np.pi / 2 * sides / sides.max(axis=1, keepdims=True)))
+        curves = warps * sides[:, :, None] / 2  # from the terms in u and v to the image's x and y
+        curves[:, 0] += slant[:, None] * curves[:, 1]
+        curves[:, :, 0] += centre
+        return _resample(ink, curves, sides.max(axis=1), self.plane_size)
 
     def _check_settings(self) -> None:
         check_is_fitted(self)
@@ -177,7 +207,7 @@ class GradientFeatures(TransformerMixin, Estimator):
         size = check_count(self.plane_size, "plane_size", least=check_count(self.grid_size, "grid_size"))
         directions = check_count(self.n_directions, "n_directions", least=3)
         require_memory(
-            FLOAT_BYTES * LANES * directions * size**2, f"{directions} planes of {size} x {size} pixels"
+            DOUBLE * LANES * directions * size**2, f"{directions} planes of {size} x {size} pixels"
         )
 
 
@@ -196,111 +226,92 @@ def _check_images(X: Any) -> Array:
 
 def _draw_warps(n: int, distortion: float, random_state: Any) -> Array:
     """For each image, the coefficients (2, 6) that give a point's new u and v."""
-    warps = np.tile(np.eye(2, TERMS, k=1), (n, 1, 1))
+    warps = np.tile(np.eye(2, len(WARP), k=1), (n, 1, 1))
     if check_amount(distortion, "distortion"):
         warps += distortion * WARP * check_random_state(random_state).standard_normal(warps.shape)
     return warps
 
 
-@kernel
-def _box_frame(ink: Array) -> tuple[float, float, float, float, float]:
-    """The centre (x, y), width, height and slant of the ink."""
-    top, left = ink.shape
-    bottom = right = 0
-    for y in range(ink.shape[0]):
-        for x in range(ink.shape[1]):
-            if ink[y, x] > FAINT:
-                left, right, top, bottom = min(left, x), max(right, x), min(top, y), y
-    width, height = abs(right - left) + 1.0, abs(bottom - top) + 1.0
-    paper = 2 * MARGIN * max(width, height)
-    return (left + right) / 2, (top + bottom) / 2, width + paper, height + paper, 0.0
+def _safe_near(ink: Array, codes: Array) -> float:
+    """The shortest reach at which only dirt is erased for specks."""
+    return next((near for near in NEAR if _is_dirt(ink, erase_specks(ink.copy(), near), codes)), np.inf)
 
 
-@kernel
-def _moment_frame(ink: Array) -> tuple[float, float, float, float, float]:
+def _is_dirt(ink: Array, cleaned: Array, codes: Array) -> bool:
+    """Whether what a step erases is stray in every class, or the classes are easier to tell without it.
+
+    Without labels, or in a tie that leaves mistakes, the marks stay. That is the safe reading.
+    """
+    marked = (ink - cleaned > 0.5).any(axis=PIXELS)
+    if (np.bincount(codes, marked) <= STRAY * np.bincount(codes)).all():
+        return True
+    return bool(codes.any()) and _recognised(cleaned, codes) > min(_recognised(ink, codes), len(ink) - 1)
+
+
+def _recognised(ink: Array, codes: Array) -> int:
+    """How many images are not blank, and are of their nearest neighbour's class."""
+    features = GradientFeatures(clean=False).fit_transform(ink)
+    nearest = NearestNeighbors(n_neighbors=1).fit(features).kneighbors(return_distance=False)[:, 0]
+    return int(np.sum((codes[nearest] == codes) & features.any(axis=1)))
+
+
+def _box_frames(ink: Array) -> tuple[Array, Array, Array]:
+    """Each image's centre (x, y), sides (width, height) and slant."""
+    centre, sides = bounding_boxes(ink)
+    return centre, sides + 2 * MARGIN * sides.max(axis=1, keepdims=True), np.zeros(len(ink))
+
+
+def _moment_frames(ink: Array) -> tuple[Array, Array, Array]:
     """The same, from the ink's moments. The width is that of the ink once it is upright."""
-    mass, sx, sy, sxx, sxy, syy = NO_MASS, 0.0, 0.0, 0.0, 0.0, 0.0
-    for y in range(ink.shape[0]):
-        m0 = m1 = m2 = 0.0
-        for x in range(ink.shape[1]):
-            m0, m1, m2 = m0 + ink[y, x], m1 + ink[y, x] * x, m2 + ink[y, x] * (x * x)
-        mass, sx, sy = mass + m0, sx + m1, sy + m0 * y
-        sxx, sxy, syy = sxx + m2, sxy + m1 * y, syy + m0 * y * y
-    cx, cy = sx / mass, sy / mass
-    xx, yy = sxx / mass - cx * cx + PIXEL_VARIANCE, syy / mass - cy * cy + PIXEL_VARIANCE
-    xy = sxy / mass - cx * cy
-    return cx, cy, SPAN * math.sqrt(xx - xy * xy / yy), SPAN * math.sqrt(yy), xy / yy
+    y, x = np.indices(ink.shape[1:], dtype=float)
+    mass, *sums = np.einsum("nij,kij->kn", ink, [x**0, x, y, x * x, x * y, y * y])
+    cx, cy, xx, xy, yy = sums / np.where(mass > 0, mass, 1)
+    xx, xy, yy = xx - cx * cx + PIXEL_VARIANCE, xy - cx * cy, yy - cy * cy + PIXEL_VARIANCE
+    return np.column_stack([cx, cy]), SPAN * np.sqrt(np.column_stack([xx - xy * xy / yy, yy])), xy / yy
 
 
 @kernel
-def _resample(inks: Array, moment: bool, warps: Array, side: int) -> Array:
-    """Up to LANES images as planes (side, side, image), with a margin of one pixel for the Sobel operator."""
-    n, rows, columns = inks.shape
-    planes, padded = np.zeros((side, side, LANES)), np.zeros((rows + 3, columns + 3))
-    flat, stride = padded.reshape(-1), padded.shape[1]
-    cells, rights, downs = np.empty(side * side, np.uint32), np.empty(side * side), np.empty(side * side)
-    plane, curve = np.empty(side * side), np.empty((2, TERMS))
-    us, vs = np.empty(side * side), np.empty(side * side)
-    for p in range(side * side):
-        us[p], vs[p] = (2 * (p % side) - side + 1) / (side - 2), (2 * (p // side) - side + 1) / (side - 2)
+def _resample(ink: Array, curves: Array, lengths: Array, size: int) -> Array:
+    """Look each plane up along its curves, bilinearly, with a margin of a pixel for the Sobel operator."""
+    (n, rows, columns), side = ink.shape, size + 2
+    planes = np.zeros((math.ceil(n / LANES), side, side, LANES))
+    padded = np.zeros((rows + 2, columns + 2))
     for i in range(n):
-        for y, x in np.ndindex(rows, columns):
-            padded[y + 1, x + 1] = inks[i, y, x]
-        cx, cy, width, height, slant = _moment_frame(inks[i]) if moment else _box_frame(inks[i])
-        filled = math.sqrt(math.sin(math.pi / 2 * min(width, height) / max(width, height)))
-        width, height = (width / filled, height) if width < height else (width, height / filled)
-        for term in range(TERMS):
-            curve[1, term] = warps[i, 1, term] * height / 2
-            curve[0, term] = warps[i, 0, term] * width / 2 + slant * curve[1, term]
-        a, b = curve[0], curve[1]
+        padded[1:-1, 1:-1], plane = ink[i], planes[i // LANES, :, :, i % LANES]
+        (x0, xu, xv, xuu, xuv, xvv), (y0, yu, yv, yuu, yuv, yvv) = curves[i, 0], curves[i, 1]
         # A large image is sampled several times within each pixel of the plane, so that no stroke is missed.
-        samples = max(1, round(max(width, height) / (side - 2)))
-        plane[:] = 0.0
-        for sample in range(samples * samples):
-            du = ((2 * (sample % samples) + 1) / samples - 1) / (side - 2)
-            dv = ((2 * (sample // samples) + 1) / samples - 1) / (side - 2)
-            for p in range(side * side):  # apart from the look-ups below, so that it vectorises
-                u, v = us[p] + du, vs[p] + dv
-                px = cx + 1 + a[0] + u * (a[1] + a[3] * u + a[4] * v) + v * (a[2] + a[5] * v)
-                py = cy + 1 + b[0] + u * (b[1] + b[3] * u + b[4] * v) + v * (b[2] + b[5] * v)
-                px, py = min(px if px > 0 else 0.0, columns + 1.0), min(py if py > 0 else 0.0, rows + 1.0)
-                left, top = np.floor(px), np.floor(py)
-                cells[p], rights[p], downs[p] = top * stride + left, px - left, py - top
-            for p in range(side * side):
-                above, below, one = np.uint64(cells[p]), np.uint64(cells[p]) + np.uint64(stride), np.uint64(1)
-                upper = flat[above] + rights[p] * (flat[above + one] - flat[above])
-                lower = flat[below] + rights[p] * (flat[below + one] - flat[below])
-                plane[p] += upper + downs[p] * (lower - upper)
-        for y, x in np.ndindex(side, side):
-            planes[y, x, i] = plane[y * side + x] * (1 / samples**2)
+        fine = max(1, round(lengths[i] / size))
+        steps = (2 * (np.arange(side * fine) + 0.5) / fine - side) / size
+        for down, across, row in np.ndindex(fine, fine, side):
+            v = steps[row * fine + down]
+            for column in range(side):
+                u = steps[column * fine + across]
+                x = min(max(0.0, 1 + x0 + v * (xv + xvv * v) + u * (xu + xuv * v + xuu * u)), columns + 1.0)
+                y = min(max(0.0, 1 + y0 + v * (yv + yvv * v) + u * (yu + yuv * v + yuu * u)), rows + 1.0)
+                left, top = np.uint32(min(x, columns)), np.uint32(min(y, rows))
+                upper = padded[top, left] + (x - left) * (padded[top, left + 1] - padded[top, left])
+                lower = padded[top + 1, left] + (x - left) * (
+                    padded[top + 1, left + 1] - padded[top + 1, left]
+                )
+                plane[row, column] += (upper + (y - top) * (lower - upper)) * (1 / fine**2)
     return planes
 
 
 @kernel
 def _sample_directions(planes: Array, n_directions: int, blur: Array) -> Array:
-    """The direction planes, summed through `blur` both ways: (direction, grid row, grid column, image)."""
+    """The direction planes, with each row summed through `blur`: (direction, row, grid column, image)."""
     grid, size = blur.shape
-    sums = np.zeros((n_directions, grid, grid, LANES))
-    gradient, shares = np.empty((2, size, LANES)), np.empty((size, LANES))
-    step = 2 * math.pi / n_directions
-    for y in range(size):
-        for x in range(size):
-            falling = load(planes, (y + 2, x + 2, 0)) - load(planes, (y, x, 0))
-            rising = load(planes, (y, x + 2, 0)) - load(planes, (y + 2, x, 0))
-            right = load(planes, (y + 1, x + 2, 0)) - load(planes, (y + 1, x, 0))
-            down = load(planes, (y + 2, x + 1, 0)) - load(planes, (y, x + 1, 0))
-            store(gradient, (0, x, 0), 2.0 * right + falling + rising)
-            store(gradient, (1, x, 0), 2.0 * down + falling - rising)
+    sums = np.zeros((n_directions, size, grid, LANES))
+    angles = 2 * np.pi * np.arange(n_directions) / n_directions
+    cos, sin, cot = np.cos(angles), np.sin(angles), 1 / np.tan(angles[1])
+    for y, x in np.ndindex(size, size):
+        falling = load(planes, (y + 2, x + 2, 0)) - load(planes, (y, x, 0))
+        rising = load(planes, (y, x + 2, 0)) - load(planes, (y + 2, x, 0))
+        gx = 2.0 * (load(planes, (y + 1, x + 2, 0)) - load(planes, (y + 1, x, 0))) + falling + rising
+        gy = 2.0 * (load(planes, (y + 2, x + 1, 0)) - load(planes, (y, x + 1, 0))) + falling - rising
         for k in range(n_directions):
-            cos, sin, cot = math.cos(k * step), math.sin(k * step), 1 / math.tan(step)
-            for x in range(size):
-                gx, gy = load(gradient, (0, x, 0)), load(gradient, (1, x, 0))
-                along, across = gx * cos + gy * sin, gy * cos - gx * sin
-                store(shares, (x, 0), larger(along - cot * larger(across, 0.0 - across), 0.0))
+            along, across = gx * cos[k] + gy * sin[k], gy * cos[k] - gx * sin[k]
+            share = larger(along - cot * larger(across, 0.0 - across), 0.0)
             for j in range(grid):
-                row = repeat(0.0)
-                for x in range(size):
-                    row += blur[j, x] * load(shares, (x, 0))
-                for i in range(grid):
-                    store(sums, (k, i, j, 0), load(sums, (k, i, j, 0)) + blur[i, y] * row)
+                store(sums, (k, y, j, 0), load(sums, (k, y, j, 0)) + blur[j, x] * share)
     return sums
