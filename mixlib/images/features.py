@@ -117,7 +117,7 @@ class GradientFeatures(TransformerMixin, Estimator):
             labels = np.zeros(len(images)) if y is None else column_or_1d(y)
             check_consistent_length(images, labels)
             codes, _ = pd.factorize(labels[some], use_na_sentinel=False)
-            self._learn_cleaning(find_ink(images[some], self.dark_ink_), codes)
+            self._learn_cleaning(find_ink(images[some], self.dark_ink_, forms=True), codes)
         return self
 
     def _learn_cleaning(self, ink: Array, codes: Array) -> None:
@@ -188,7 +188,7 @@ class GradientFeatures(TransformerMixin, Estimator):
     def _ink(self, images: Array) -> Array:
         if not self.clean:
             return stretch(images, self.dark_ink_)
-        ink = find_ink(images, self.dark_ink_)
+        ink = find_ink(images, self.dark_ink_, self.erases_form_)
         ink = erase_form(ink) if self.erases_form_ else ink
         return widen_pen(erase_specks(ink, self.near_), self.pen_)
 
