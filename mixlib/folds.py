@@ -5,12 +5,14 @@ A subject's rows stay in one fold, or each would vouch for the others.
 """
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mixlib.checks import USERS_FRAME
 from mixlib.jit import Array
 
 FEW_LEVELS = 20  # a column with no more distinct values is discrete, however few its rows
@@ -53,6 +55,12 @@ def copies_as_subjects(X: Array, classes: Array | None = None) -> Array:
     for own in classes == np.unique(classes)[:, None]:
         by_chance = float(not is_fine) if keys else _twins(X[distinct] if is_dense else rows[own])
         each[own] = _copies(counts[own], by_chance)
+        if not keys and not own.all() and np.median(each[own]) > 2:  # here the other reading is plausible too
+            warnings.warn(
+                "A class repeats its discrete rows far more than chance explains, so they count as copies. "
+                "If they are separate observations, pass groups=np.arange(len(y)).",
+                stacklevel=USERS_FRAME,
+            )
     which = pd.Series(numbers).groupby(numbers).cumcount() // each[numbers]
     return distinct_rows(np.column_stack([numbers, which]))[1]
 

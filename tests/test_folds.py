@@ -45,6 +45,7 @@ def test_a_rounded_or_common_row_is_no_copy(X):
     assert len(set(copies_as_subjects(X.astype(float), (COLOURS == 0) ^ (PRODUCTS % 2)))) == len(X)
 
 
+@pytest.mark.filterwarnings("ignore:A class repeats")
 @pytest.mark.parametrize("columns", [2, 3, 5, 10])
 def test_an_oversampled_class_of_ratings_counts_once(columns):
     X = np.random.default_rng(0).normal(3, 1, (500, columns)).round().clip(1, 5)

@@ -147,3 +147,9 @@ def test_no_row_needs_to_be_complete(estimator):
     rows = X.copy()
     rows[np.arange(len(X)), np.arange(len(X)) % 4] = np.nan
     assert fit(estimator, rows).score(X) > fit(estimator, X).score(X) - 1
+
+
+def test_a_total_tells_a_missing_part_although_the_training_rows_have_gaps():
+    rows = np.column_stack([X[:, :2], X[:, :2].sum(axis=1)])
+    model = fit(GreedyMixture(), with_gaps(rows, 0.3))
+    assert_allclose(model.impute(rows * [1, np.nan, 1]), rows, atol=0.05)

@@ -39,7 +39,11 @@ def read(training, new):
         (["55%", "60%"], ["50 %", 0.5], [50, MISFIT]),
         ([True, False], ["TRUE", "false", 1, 0.0, ""], [True, False, True, False, None]),
         (["01", "02"], [1, "2", 2.0, "03"], ["01", "02", "02", None]),
-        (["007", "7", "x"], ["007", "7", 7.0], ["007", "7", None]),
+        (["007", "7", "x"], ["007", "7", 7], ["007", "7", None]),
+        (["3.1", "3.10"], ["3.10", 3.1, "3.1"], ["3.10", None, "3.1"]),
+        ([10**17, 10**17 + 1], [str(10**17 + 1), 10**17], [10**17 + 1, 10**17]),
+        ([f"{x:05}" for x in range(30)], ["00040"], [40]),
+        (["0.7", "x"], [float(np.float32(0.7))], ["0.7"]),
         (["AA", "Aa", "bb"], ["Aa", "aa", " BB"], ["Aa", None, "bb"]),
         (["NA", "EU"], ["NA", np.nan, "eu"], ["NA", "NA", "EU"]),
         (["NA", "EU", None], ["NA", np.nan], ["NA", None]),
@@ -76,6 +80,33 @@ def test_any_estimator_gets_its_levels_in_the_type_that_it_learned(levels, libra
     first = [float(level) for level in levels[:2]]
     for new in first, np.array(first, int).astype(str).tolist():
         assert model.predict(library({"age": ["1", "2"], "doors": new})).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("levels", [["a", "b", None], [True, False, None]], ids=str)
+@pytest.mark.parametrize("fitted", ["objects", "csv", "polars"])
+def test_a_gap_reaches_any_estimator_as_the_gap_that_it_learned(levels, fitted, tmp_path):
+    cells, y = 100 * levels, np.arange(300) % 3 == 2
+    forms = {
+        "objects": pd.DataFrame({"c": pd.Series(cells, dtype=object)}),
+        "polars": pl.DataFrame({"c": cells}),
+    }
+    forms["objects"].assign(x=0).to_csv(tmp_path / "t.csv")
+    forms["csv"] = pd.read_csv(tmp_path / "t.csv", usecols=["c"])
+    forms["text"] = pd.read_csv(tmp_path / "t.csv", dtype=str, keep_default_na=False)
+    pipeline = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+    model = ConstrainedClassifier(pipeline, random_state=0).fit(forms[fitted], y)
+    for form in forms.values():
+        assert_array_equal(model.predict_set(form), np.c_[~y, y])
+    assert model.predict_proba(pd.DataFrame({"c": [np.nan]}))[0, 1] > 0.9
+
+
+def test_two_columns_can_be_equal_in_one_class():
+    rng = np.random.default_rng(0)
+    y, billed, other = rng.integers(2, size=2000), rng.integers(20, size=2000), rng.integers(1, 20, 2000)
+    table = pd.DataFrame({"billed": billed, "shipped": (billed + y * other) % 20}).astype("category")
+    assert MixtureClassifier(random_state=0).fit(table[:1000], y[:1000]).score(table[1000:], y[1000:]) > 0.98
+    with pytest.warns(UserWarning, match="count as copies"):
+        ConstrainedClassifier(MixtureClassifier(criterion="likelihood"), 0.2).fit(table[:1000], y[:1000])
 
 
 def test_a_column_that_names_the_subjects_may_be_all_new():

@@ -191,7 +191,8 @@ class MixtureClassifier(ClassifierMixin, Estimator):
                     f"The column {column.name!r} holds dates, times or objects. Turn them into numbers."
                 )
         X = self._read(X, schema)
-        subjects = copies_as_subjects(without(X, schema.codes), codes) if named is None else named
+        # Not class by class, where a rule over categories would pass for oversampling, and not be learned.
+        subjects = copies_as_subjects(without(X, schema.codes)) if named is None else named
         self.table_, X = Encoding.learn(schema, X, codes, subjects)
         rows = validation.in_standard_order(X, codes, named) if self.density is None else slice(None)
         return X[rows], codes[rows], subjects[rows]

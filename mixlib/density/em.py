@@ -202,7 +202,10 @@ def assign(rows: PackedRows, means: Array, metric: Array, how: MStep) -> Parts:
 
 
 def widen(mixture: Mixture, X: Array, columns: Columns, full: bool) -> Mixture:
-    """Extend a mixture of the kept columns to all of X, by one M-step under its responsibilities."""
+    """Extend a mixture of the kept columns to all of X, by an M-step under its responsibilities.
+
+    With gaps it takes several, since a missing cell is filled in from covariances that start at zero.
+    """
     kept, blur = columns.kept, columns.blur
     if kept.all():
         return mixture
@@ -213,4 +216,5 @@ def widen(mixture: Mixture, X: Array, columns: Columns, full: bool) -> Mixture:
     covariances = np.tile(as_covariance(np.nanvar(X, axis=0) + blur, full), (k, 1, 1))
     covariances[np.ix_(np.arange(k), kept if full else np.arange(1), kept)] = mixture.covariances
     rows = PackedRows(X, np.ones(len(X)), centre)
-    return run(rows, (mixture.weights, means, covariances), MStep(blur), max_iter=1, tol=0.0).mixture
+    steps = 30 if full and rows.incomplete else 1
+    return run(rows, (mixture.weights, means, covariances), MStep(blur), max_iter=steps, tol=0.0).mixture

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from statistics import mode
 from typing import Any
 
@@ -17,6 +18,7 @@ NUMBERS, LEVELS, OTHER = "numbers", "levels", "other"
 # What pandas calls the contents that are numbers or levels. Dates, lists and the like are neither.
 READABLE = "string|boolean|integer|floating|decimal|mixed-integer.*|categorical|interval|empty"
 MOST_RARE = 1000  # distinct cells; beyond it, as in free text, those that occur once are not remembered
+LONG_CODE = r"\d{16,}"  # more digits than a float holds
 UNLIKELY = 0.05  # that every cell of a column is a new level by chance
 
 
@@ -40,10 +42,11 @@ class Column:
         """Text is taken for numbers if most of it reads as such, unless it has the `category` type.
 
         That is lossless: `read` refuses a word among them, and whole numbers that are codes are told by the
-        classifier. Only a few values with words among them, or with leading zeros, are levels.
+        classifier. Where numbers would lose something, they are levels instead: a few values with words among
+        them, with leading zeros, or like 3.1 and 3.10; and repeated codes that are too long for a float.
         """
         column = cls(cells.name, NUMBERS, str(cells.dtype))
-        if cells.dtype.kind in "iuf":
+        if cells.dtype.kind == "f" or (cells.dtype.kind in "iu" and not _has_long_codes(cells)):
             return column
         types = {pd.api.types.infer_dtype([cell]) for cell in {type(x): x for x in cells.dropna()}.values()}
         if not all(re.fullmatch(READABLE, name) for name in types) and column.dtype != "category":
@@ -55,7 +58,9 @@ class Column:
         numerals = [numeral for numeral in numerals if numeral.unit == unit]
         n_words, few = len(written) - len(numerals), len(numerals) <= min(FEW_LEVELS, len(cells) / 2)
         padded = any(re.fullmatch(r"0\d+", str(cell)) for cell in written)
-        if column.dtype == "category" or padded or n_words >= len(numerals) or (n_words and few):
+        merged = len({min(numeral.values.values()) for numeral in numerals}) < len(numerals)
+        loses = (few and (n_words or padded or merged)) or (merged and _has_long_codes(cells))
+        if column.dtype == "category" or n_words >= len(numerals) or loses:
             return replace(column, kind=LEVELS)
         return replace(
             column,
@@ -65,7 +70,8 @@ class Column:
         )
 
     def _with_levels(self, cells: pd.Series, subjects: Array) -> "Column":
-        rows, distinct = pd.factorize(cells.astype(object), use_na_sentinel=False)
+        rows = pd.factorize(cells.astype(object), use_na_sentinel=False)[0]
+        distinct = cells.astype(object).iloc[np.unique(rows, return_index=True)[1]]  # with None as it came
         sharing = pd.Series(subjects).groupby(rows).nunique().to_numpy()
         levels = distinct if len(distinct) <= MOST_RARE else distinct[np.bincount(rows) > 1]
         return replace(
@@ -122,15 +128,22 @@ class Column:
             return pd.Series(self.read(cells, decimal)[0], cells.index)
         rows, distinct = pd.factorize(cells.astype(object), use_na_sentinel=False)
         is_text = any(isinstance(level, str) for level in self.levels)
-        new = [str(x) if is_text and pd.notna(x) else np.nan if is_blank(x) else x for x in distinct]
-        known = [
-            x if np.isnan(i) else self.levels[int(i)]
-            for x, i in zip(new, self._positions(distinct), strict=True)
-        ]
+        gaps = [level for level in self.levels if pd.isna(level)]  # encoders tell None from NaN
+
+        def as_learned(cell: Any, place: float) -> Any:
+            if not np.isnan(place):
+                return self.levels[int(place)]
+            if pd.isna(cell) or (is_blank(cell) and (gaps or not is_text)):
+                return gaps[0] if gaps else np.nan
+            return str(cell) if is_text else cell
+
+        known = list(map(as_learned, distinct, self._positions(distinct)))
         values = pd.Series(known, dtype=object).take(rows).set_axis(cells.index)
         if self.dtype == "category":
             return values.astype(pd.CategoricalDtype(pd.Index([*self.levels, *known]).dropna().unique()))
-        return values if self.dtype == "object" else values.infer_objects()
+        if self.dtype in ("boolean", "string"):
+            return values.astype(self.dtype)
+        return values if is_text or self.dtype == "object" else values.infer_objects()
 
     def expects(self) -> str:
         """What a cell that doesn't fit should have been, in words."""
@@ -144,13 +157,21 @@ def name_key(name: Any) -> str:
     return " ".join(unicodedata.normalize("NFC", str(name)).casefold().split())
 
 
+def _has_long_codes(cells: pd.Series) -> bool:
+    distinct = cells.dropna().drop_duplicates()
+    return len(distinct) < len(cells) / 2 and bool(distinct.astype(str).str.fullmatch(LONG_CODE).any())
+
+
 def _as_written(cell: Any) -> str:
-    return "<NA>" if pd.isna(cell) else str(cell)
+    """A number has lost its spelling, so it is written like no text."""
+    return "<NA>" if pd.isna(cell) else f"<{cell}>" if isinstance(cell, Real) else str(cell)
 
 
 def _meaning(cell: Any) -> str:
     """What True, "TRUE" and 1 share, and "02", 2 and 2.0, and all blanks."""
     word = name_key(cell)
     numeral = read_numeral({"true": 1, "false": 0}.get(word, word))
-    numbers = list(numeral.values.values())
-    return "" if is_blank(cell) else f"{numbers[0]} {numeral.unit}" if numbers else word
+    if is_blank(cell) or not numeral.values or re.fullmatch(LONG_CODE, word):
+        return "" if is_blank(cell) else word
+    number = next(iter(numeral.values.values()))
+    return f"{np.float32(number) if number % 1 else number} {numeral.unit}"

@@ -23,6 +23,7 @@ class Schema:
     columns: tuple[Column, ...]
     n_rows: int
     named: bool = True  # whether the columns of a new frame are found by name, and not by position
+    library: str = "pandas"  # of the frame that it was learned from
 
     @classmethod
     def learn(
@@ -41,7 +42,7 @@ class Schema:
         learned = (
             replace(c, missing=tuple(codes.get(j, ())), sample=samples[j]) for j, c in enumerate(columns)
         )
-        return cls(tuple(learned), len(frame), is_frame(X))
+        return cls(tuple(learned), len(frame), is_frame(X), _library(X))
 
     @property
     def names(self) -> list[Any]:
@@ -71,7 +72,7 @@ class Schema:
         if not self._is_as_learned(frame):
             parts = {j: _conform(c, frame.iloc[:, j], decimal) for j, c in enumerate(self.columns)}
             frame = pd.concat(parts, axis=1).set_axis(given.columns, axis=1)
-        if isinstance(X, pd.DataFrame) or not frame.equals(given):
+        if isinstance(X, pd.DataFrame) or _library(X) != self.library or not frame.equals(given):
             return frame
         return nw.from_native(X).select(self.names).to_native()  # the estimator may need its own library
 
@@ -113,6 +114,10 @@ def _read_strictly(column: Column, cells: pd.Series, decimal: str = "") -> Array
     return values
 
 
+def _library(X: Any) -> str:
+    return type(X).__module__.partition(".")[0]
+
+
 def is_frame(X: Any) -> bool:
     return isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X)
 
@@ -123,4 +128,8 @@ def as_frame(X: Any) -> pd.DataFrame:
         return pd.DataFrame(X)
     frame = nw.from_native(X, eager_only=True)
     declared = {name: "category" for name, kind in frame.schema.items() if kind in (nw.Categorical, nw.Enum)}
-    return pd.DataFrame({name: frame[name].to_numpy() for name in frame.columns}).astype(declared)
+    arrays = {name: frame[name].to_numpy() for name in frame.columns}
+    columns = {
+        name: pd.Series(x, dtype=object if x.dtype.kind in "OU" else None) for name, x in arrays.items()
+    }
+    return pd.DataFrame(columns).astype(declared)
