@@ -35,7 +35,7 @@ dependencies:
   - pygments>=2.18
   - polars>=1.20
   - pytest>=8.3,<10
-  - python-calamine>=0.4
+  - python-calamine>=0.4,<0.13
   - ruff>=0.8
   - scikit-learn>=1.6
   - scipy>=1.13

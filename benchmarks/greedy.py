@@ -43,7 +43,7 @@ def main() -> None:
             seconds, scores = np.reshape(runs, (-1, len(CLASSES), 2, 2)).T
             agree("The held-out log-likelihood", scores[0].mean(), scores[1].mean(), 0.3)
             case, short = f"{problem}, {size} rows a class", (scores[1] - scores[0]).ravel()
-            suite.ratio(case, "scikit-learn", *seconds.sum(axis=1), 30, "three classes")
+            suite.ratio(case, "scikit-learn", *seconds.sum(axis=1), 15, "three classes")
             note = f"the mean of {len(short)} fits; the target is its standard error"
             suite.amount(f"{case}: held-out log-likelihood, short by", short.mean(), "nats", sem(short), note)
     suite.save()

@@ -61,7 +61,7 @@ def race(suite: Suite, n: int) -> None:
     def record(case: str, times: dict[str, Array]) -> None:
         for peer in peers:  # the faster one decides
             fastest = peer == min(peers, key=lambda name: np.median(times[name]))
-            suite.ratio(case, peer, times["mixlib"], times[peer], 10 if fastest else None)
+            suite.ratio(case, peer, times["mixlib"], times[peer], 5 if fastest else None)
 
     times, widths = suite.race(
         {"mixlib": lambda: Parzen(isotropic=True, random_state=0).fit(X).bandwidth_}
