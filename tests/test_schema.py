@@ -15,6 +15,7 @@ from mixlib import ConstrainedClassifier, GaussianMixture, MixtureClassifier
 from mixlib.density.base import Density
 from mixlib.density.mixture import IDENTITY, Mixture
 from mixlib.prepare.column import Column
+from mixlib.prepare.schema import Schema
 
 MISFIT = "misfit"
 
@@ -139,3 +140,47 @@ def test_a_density_that_cannot_take_gaps_says_so(density):
     assert np.isfinite(MixtureClassifier(GaussianMixture()).fit(X, y).predict_proba(X)).all()
     with pytest.raises(ValueError, match="allow for NaN cells"):
         MixtureClassifier(density).fit(X, y)
+
+
+def incomes(n, seed):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(2, size=n)
+    cells = {
+        "income": np.exp(10 + 0.6 * rng.normal(y)).round(),
+        "rate": rng.normal(y),
+        "age": rng.normal(50 + 5 * y, 5),
+    }
+    return pd.DataFrame(cells), y
+
+
+@pytest.mark.parametrize(
+    ("trained", "column", "code"), [("income", "income", -999), (None, "income", -99), ("rate", "age", 999)]
+)
+def test_a_code_is_an_empty_cell_in_a_skewed_column_and_in_one_that_lacked_it(trained, column, code):
+    (X, y), new = incomes(400, 0), incomes(50, 1)[0]
+    if trained:
+        X.loc[::10, trained] = code
+    with pytest.warns(UserWarning, match=f"{code} in column '{column}'"):
+        model = MixtureClassifier(criterion="likelihood", random_state=0).fit(X, y)
+        coded = model.predict_proba(new.assign(**{column: code}))
+    assert coded == pytest.approx(model.predict_proba(new.assign(**{column: np.nan})))
+
+
+@pytest.mark.parametrize("form", ["{} kg/m2", "{} x10^9/L", "R$ {}"])
+def test_a_unit_may_have_digits_or_letters_before_its_sign(form):
+    X = incomes(50, 0)[0].round(2)
+    written = X.assign(age=X["age"].map(form.format))
+    assert (Schema.learn(written).read(written) == X.to_numpy()).all()
+
+
+def test_one_column_shows_the_decimal_mark_of_another():
+    written = pd.DataFrame({"income": ["23.819", "7.250"], "weight": ["74,6", "80,1"]})
+    assert Schema.learn(written).read(written).tolist() == [[23819, 74.6], [7250, 80.1]]
+
+
+def test_text_that_seldom_repeats_is_named():
+    X, y = incomes(100, 0)
+    with pytest.warns(UserWarning, match="text of their own in the column 'day'"):
+        MixtureClassifier(criterion="likelihood").fit(
+            X.assign(day=pd.date_range("2020", periods=100).astype(str)), y
+        )

@@ -10,15 +10,17 @@ Those are, from left to right:
 Each guess here is lossless. What it takes from the first part it puts in the second, and the third only adds.
 """
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mixlib.checks import USERS_FRAME
 from mixlib.jit import Array
 from mixlib.prepare.categories import Lookup, class_odds, gap_flags, holds_codes, indicators
-from mixlib.prepare.column import LEVELS
+from mixlib.prepare.column import LEVELS, Column
 from mixlib.prepare.missing import Values, find_detached, without
 from mixlib.prepare.redundancy import Redundancy
 from mixlib.prepare.schema import Schema
@@ -46,6 +48,7 @@ class Encoding:
 
         for j, column in enumerate(schema.columns):
             if column.kind == LEVELS:
+                _warn_if_unique(column)
                 lookup = indicators(X, j)
                 categories.append(on_rows(lookup) if lookup else class_odds(X, j, codes, subjects))
             elif np.isnan(numbers[:, j]).any():
@@ -61,6 +64,7 @@ class Encoding:
 
     def encode(self, X: Array) -> Array:
         """New rows, as the schema has read them."""
+        X = without(X, self.schema.stray_codes(X))
         numbers = without(_numbers(self.schema, X), self.detached)
         return self._join(X, numbers, [lookup(X) for lookup in self.categories + self.hints])
 
@@ -102,6 +106,15 @@ class Encoding:
     @property
     def _looked_up(self) -> list[int]:
         return [lookup.column for lookup in self.categories + self.hints if lookup.table.size]
+
+
+def _warn_if_unique(column: Column) -> None:
+    if column.novelty > 1 / 2:
+        warnings.warn(
+            f"Most rows have a text of their own in the column {column.name!r}, so little can be "
+            "learned from it. If it holds amounts, dates or times, turn them into numbers.",
+            stacklevel=USERS_FRAME,
+        )
 
 
 def _numbers(schema: Schema, X: Array) -> Array:

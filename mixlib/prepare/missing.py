@@ -6,7 +6,8 @@ column, and far more for a skewed one.
 
 - A value that occurs OFTEN is detached if the gap is over one tail, and one that occurs half as often if it
   is over two. Gaps are natural among few distinct values, so it must be over WILD / their number too.
-  A conventional code counts as occurring once more than it does.
+  A conventional code counts as occurring once more than it does. Below zero, in a column that is otherwise
+  never negative, it needs no gap: -999 is no income, however widely incomes vary.
 - A value that occurs once is *wild* if the gap is over WILD tails. It would decide any sum of squares, so it
   is left out of the fit. In a new row it is an outlier like any other.
 
@@ -84,7 +85,10 @@ def _beyond_a_gap(levels: Array, counts: Array) -> list[float]:
         rest, n = levels[cut:], counts[cut - 1] + is_conventional(levels[cut - 1])
         quartile = rest[min(max(len(rest) // 4, SHORTEST_TAIL), len(rest) - 1)]
         gap = (levels[cut - 1] - rest[0]) / (rest[0] - quartile)
-        if gap > max(1, WILD / len(rest), OFTEN / n if n > 1 else WILD):
+        by_sign = levels[cut - 1] < 0 <= rest[0] < rest[-1] and len(rest) > SHORTEST_TAIL
+        if gap > max(1, WILD / len(rest), OFTEN / n if n > 1 else WILD) or (
+            by_sign and all(map(is_conventional, levels[:cut]))
+        ):
             return levels[:cut].tolist()
     return []
 

@@ -11,7 +11,9 @@ import pandas as pd
 # What stands for an empty cell among numbers, in any letter case.
 BLANKS = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", "unknown", "n.a.", "."}
 BLANKS |= {"-", "--", "–", "—"}
-UNIT = re.compile(r"[$€£¥]\s*(?=[-−\d.,])|(?<=\d)\s*(?:[%$€£¥°]|[^\W\d])[^\d\s]*$")  # $5, 5 %, 5mm, 5 °C
+BEFORE = r"(?:^[A-Z]{1,2})?[$€£¥]\s*(?=[-−\d.,])"  # $5, R$ 5
+AFTER = r"\s*(?:[%$€£¥°]|[^\W\d])[^\d\s]*|\s+[^\W\d]\S*"  # 5 %, 5mm, 5 °C, 5 kg/m2
+UNIT = re.compile(rf"{BEFORE}|(?<=\d)(?:{AFTER})$")
 PLAIN = re.compile(r"-?\d{1,15}\.(\d\d?|\d{4,})")  # the commonest kind, which only a point can read
 SPACES = " \u00a0\u202f'’"  # these group thousands, whichever the decimal mark
 

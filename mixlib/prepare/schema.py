@@ -13,7 +13,16 @@ import pandas as pd
 
 from mixlib.jit import Array
 from mixlib.prepare.column import NUMBERS, Column
-from mixlib.prepare.missing import Values, find_codes, listed
+from mixlib.prepare.missing import (
+    BEYOND_INTEGERS,
+    Values,
+    announce,
+    find_codes,
+    is_auto,
+    is_conventional,
+    listed,
+    without,
+)
 
 SAMPLE = 201  # of a column's sorted values: its percentiles, to a half
 
@@ -24,17 +33,21 @@ class Schema:
     n_rows: int
     named: bool = True  # whether the columns of a new frame are found by name, and not by position
     library: str = "pandas"  # of the frame that it was learned from
+    expects_codes: bool = False  # whether a new row may have a code that its column lacked in training
 
     @classmethod
     def learn(
         cls, X: Any, missing_values: Any = None, subjects: Array | None = None, decimal: str = ""
     ) -> "Schema":
-        """From a frame or a 2-D array. `decimal` is the mark of a column whose own cells don't show one."""
+        """From a frame or a 2-D array. `decimal` is the mark of a column whose own cells don't show one.
+
+        Without it, that is a comma if any other column shows one.
+        """
         frame = as_frame(X)
-        columns = [
-            replace(Column.learn(cells, subjects, decimal), missing=listed(missing_values))
-            for _, cells in frame.items()
-        ]
+        columns = [Column.learn(cells, subjects, decimal) for _, cells in frame.items()]
+        if not decimal and any(column.decimal == "," for column in columns):
+            return cls.learn(X, missing_values, subjects, decimal=",")
+        columns = [replace(column, missing=listed(missing_values)) for column in columns]
         values = np.array([column.read(frame.iloc[:, j], decimal)[0] for j, column in enumerate(columns)]).T
         is_numeric = [column.kind == NUMBERS for column in columns]
         codes = find_codes(np.where(is_numeric, values, 0), missing_values, frame.columns)
@@ -42,7 +55,7 @@ class Schema:
         learned = (
             replace(c, missing=tuple(codes.get(j, ())), sample=samples[j]) for j, c in enumerate(columns)
         )
-        return cls(tuple(learned), len(frame), is_frame(X), _library(X))
+        return cls(tuple(learned), len(frame), is_frame(X), _library(X), is_auto(missing_values))
 
     @property
     def names(self) -> list[Any]:
@@ -56,6 +69,29 @@ class Schema:
     def codes(self) -> Values:
         """The numbers that stand for an empty cell. `read` leaves them as they are."""
         return {j: list(c.missing) for j, c in enumerate(self.columns) if c.missing and c.kind == NUMBERS}
+
+    @cached_property
+    def _fences(self) -> tuple[Array, Array]:
+        """Each column's range and as much again on each side, but no lower than 0 if it never was."""
+        samples = pd.DataFrame(without(np.array([column.sample for column in self.columns]).T, self.codes))
+        low, high = (end.where(self.is_numeric).to_numpy() for end in (samples.min(), samples.max()))
+        return np.where(low >= 0, np.maximum(2 * low - high, 0), 2 * low - high), 2 * high - low
+
+    def stray_codes(self, X: Array) -> Values:
+        """The codes in new rows that their columns lacked in training. A warning names them.
+
+        Such a value lies beyond its column's fences, and is either all nines below zero, or a code of another
+        column. To take it for missing is the safe reading: the answer then rests on the row's other cells.
+        """
+        if not self.expects_codes or not (beyond := (self._fences[0] > X) | (self._fences[1] < X)).any():
+            return {}
+        known, strays = {x for own in self.codes.values() for x in own}, {}
+        for j in np.flatnonzero(beyond.any(axis=0)).tolist():
+            values = set(X[beyond[:, j], j].tolist()) - set(self.codes.get(j, ()))
+            if own := [x for x in values if x in known or (-BEYOND_INTEGERS < x < -9 and is_conventional(x))]:
+                strays[j] = own
+        announce("Taken for missing, unless you set missing_values", strays, self.names)
+        return strays
 
     def read(self, X: Any) -> Array:
         """X as numbers, with each level's position in its place. A cell that doesn't fit is refused."""

@@ -81,8 +81,8 @@ OPENERS: dict[str, Callable[[Path], Any]] = {
 
 
 def _unpacked(path: Path) -> bytes:
-    with OPENERS.get(path.suffix.lower(), io.FileIO)(path) as raw:
-        content = io.BufferedReader(raw).read(checks.MAX_BYTES // BYTES_PER_BYTE + 1)
+    with OPENERS.get(path.suffix.lower(), io.FileIO)(path) as raw, io.BufferedReader(raw) as file:
+        content = file.read(checks.MAX_BYTES // BYTES_PER_BYTE + 1)
     _require_room(len(content))
     return content
 
