@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from mixlib import AutoClass, GaussianMixture, GreedyMixture, Parzen, principal_axes
 from mixlib.density import autoclass, em, parzen
+from mixlib.density.fast.kmeans import kmeans
 from mixlib.density.fast.rows import PackedRows
 
 KINDS = ["full", "tied", "diag", "spherical", "orthogonal"]
@@ -203,3 +204,14 @@ def test_bad_settings_name_their_cause(density, cause):
 def test_a_huge_sample_is_refused():
     with pytest.raises(ValueError, match="over the limit of 8 GiB"):
         GaussianMixture().fit(X).sample(10**11)
+
+
+def test_rounding_does_not_choose_between_starts_that_tie():
+    rng = np.random.default_rng(0)
+    pairs = rng.normal(size=(40, 6)).repeat(2, axis=0) + 0.3 * rng.normal(size=(80, 6))
+    nudged = [pairs * (1 + 1e-14 * rng.normal(size=pairs.shape)) for _ in range(10)]
+    options = {"k": 35, "metric": np.ones((1, 6)), "n_runs": 5, "rounds": 0}
+    seeds = [
+        kmeans(points=rows, weights=np.ones(80), rng=np.random.default_rng(0), **options) for rows in nudged
+    ]
+    assert np.ptp(seeds, axis=0).max() < 1e-9

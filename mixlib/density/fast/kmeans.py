@@ -7,6 +7,7 @@ import numpy as np
 from mixlib.density.em import SHARP, maximise
 from mixlib.density.fast import kernels
 from mixlib.density.fast.rows import PackedRows
+from mixlib.folds import TIE
 from mixlib.jit import Array, in_pieces, kernel
 from mixlib.simd import larger, load, repeat, store, total
 
@@ -30,7 +31,8 @@ def _seed(points: Array, Z: Array, weights: Array, draws: Array) -> Array:
             overall = repeat(0.0)
             for s in range(len(Z)):
                 overall += load(weights, (s, 0)) * larger(load(nearness, (s, t, 0)), load(nearest, (s, 0)))
-            if total(overall) > most:
+            # Two rows that are only near each other tie exactly, and rounding must not choose between them.
+            if total(overall) * (1 + TIE) > most:
                 best, most = t, total(overall)
         for s in range(len(Z)):
             store(nearest, (s, 0), larger(load(nearness, (s, best, 0)), load(nearest, (s, 0))))
