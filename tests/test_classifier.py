@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from mixlib import MCE, MMP, GaussianMixture, Margin, MixtureClassifier
 from mixlib.classify import gradient, train, validation
+from mixlib.folds import copies_as_subjects
 
 CENTRES = np.eye(3, 4) * 1.5
 X, Y = naive.clusters(n=40, centres=CENTRES)
@@ -175,7 +176,7 @@ def test_given_validation_rows_decide_where_training_stops():
 
 def test_splits_keep_equal_rows_together_and_every_class_in_training():
     rows, y = np.vstack([X, X, [[9, 9, 9, 9]]]), np.concatenate([Y, Y, [3]])
-    splits, _ = validation.split(rows, y, None, np.full(4, 0.25), np.random.default_rng(0))
+    splits, _ = validation.split(y, copies_as_subjects(rows), np.full(4, 0.25), np.random.default_rng(0))
     assert_array_equal(np.sort(np.concatenate([test for _, test in splits])), range(2 * len(X)))
     for fitted, test in splits:
         assert set(y[fitted]) == {0, 1, 2, 3}

@@ -40,7 +40,6 @@ from mixlib.classify.train import Trainer
 from mixlib.density.base import Density
 from mixlib.folds import copies_as_subjects, number_groups
 from mixlib.jit import Array, Progress, by_rows, one_blas_thread
-from mixlib.prepare.column import OTHER
 from mixlib.prepare.columns import CAREFUL_SAMPLE, Columns, measure
 from mixlib.prepare.encoding import Encoding
 from mixlib.prepare.missing import without
@@ -185,11 +184,7 @@ class MixtureClassifier(ClassifierMixin, Estimator):
         self.classes_, codes = check_labels(y, len(X))
         named = None if groups is None else number_groups(groups, len(X))
         schema = Schema.learn(X, self.missing_values, named)
-        for column in schema.columns:
-            if column.kind == OTHER:
-                raise ValueError(
-                    f"The column {column.name!r} holds dates, times or objects. Turn them into numbers."
-                )
+        schema.require_readable(X)
         X = self._read(X, schema)
         # Not class by class, where a rule over categories would pass for oversampling, and not be learned.
         subjects = copies_as_subjects(without(X, schema.codes)) if named is None else named

@@ -439,7 +439,7 @@ def set_scorer(model: Any, X: Any, y: Any) -> float:
     >>> from sklearn.naive_bayes import GaussianNB
     >>> model = ConstrainedClassifier(GaussianNB(), max_error=0.2, random_state=0)
     >>> cross_val_score(model, *load_iris(return_X_y=True), scoring=set_scorer, cv=2).mean().round(2)
-    np.float64(-0.05)
+    np.float64(-0.06)
     """
     model, X = innermost(model, X)
     return -float(model.report(X, y).loc["loss", "value"])

@@ -3,6 +3,7 @@
 New cells are read by it and never guessed at again, whether they come from pandas, polars or a file.
 """
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from mixlib.jit import Array
-from mixlib.prepare.column import NUMBERS, Column
+from mixlib.prepare.column import NUMBERS, OTHER, Column
 from mixlib.prepare.missing import (
     BEYOND_INTEGERS,
     Values,
@@ -92,6 +93,19 @@ class Schema:
                 strays[j] = own
         announce("Taken for missing, unless you set missing_values", strays, self.names)
         return strays
+
+    def require_readable(self, X: Any) -> None:
+        """Refuse the frame that it was learned from, if a column is neither numbers nor levels."""
+        for column, (name, cells) in zip(self.columns, as_frame(X).items(), strict=True):
+            if column.kind != OTHER:
+                continue
+            if re.search("date|time|period", pd.api.types.infer_dtype(cells)):
+                raise ValueError(
+                    f"The column {name!r} holds dates or times. Turn them into numbers, such as days."
+                )
+            raise TypeError(
+                f"A cell of the X argument must be a string or a number, unlike some in the column {name!r}."
+            )
 
     def read(self, X: Any) -> Array:
         """X as numbers, with each level's position in its place. A cell that doesn't fit is refused."""

@@ -19,7 +19,7 @@ import numpy as np
 import sklearn
 from numpy.lib.recfunctions import require_fields
 from sklearn.base import BaseEstimator
-from sklearn.tree import BaseDecisionTree
+from sklearn.tree import BaseDecisionTree, DecisionTreeRegressor
 
 from mixlib.classify import MixtureClassifier
 from mixlib.classify.selection import Choices
@@ -181,13 +181,13 @@ def rebuild(kind: Any, state: State) -> Any:
 
 def rebuild_tree(arguments: tuple[Any, ...], state: State) -> Any:
     """scikit-learn 1.10 added splits on categories, and can't itself open a tree from before them."""
-    from sklearn.tree._tree import NODE_DTYPE, Tree
-
-    if "split_kind" in NODE_DTYPE.names and "split_kind" not in state["nodes"].dtype.names:
-        state["nodes"] = nodes = require_fields(state["nodes"], NODE_DTYPE)
+    stump = DecisionTreeRegressor().fit([[0]], [0]).tree_  # the type of a tree has no public name
+    layout = stump.__getstate__()["nodes"].dtype
+    if "split_kind" in layout.names and "split_kind" not in state["nodes"].dtype.names:
+        state["nodes"] = nodes = require_fields(state["nodes"], layout)
         nodes["split_kind"] = np.where(nodes["left_child"] < 0, -1, 0)  # a leaf, or a split on a number
         arguments += (np.full(arguments[0], -1),)  # no column has categories
-    (tree := Tree(*arguments)).__setstate__(state)
+    (tree := type(stump)(*arguments)).__setstate__(state)
     return tree
 
 
