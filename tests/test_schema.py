@@ -184,3 +184,11 @@ def test_text_that_seldom_repeats_is_named():
         MixtureClassifier(criterion="likelihood").fit(
             X.assign(day=pd.date_range("2020", periods=100).astype(str)), y
         )
+
+
+@pytest.mark.parametrize(
+    ("learned", "new"), [([988, 3126, 4500], ["988", "3.126"]), (["30.3%", "12%", "7.5%"], [0.303, 0.12])]
+)
+def test_a_number_that_could_be_on_another_scale_is_refused(learned, new):
+    with pytest.raises(ValueError, match="in the column 'x'"):
+        Schema.learn(pd.DataFrame({"x": learned})).read(pd.DataFrame({"x": new}))

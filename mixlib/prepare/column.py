@@ -88,7 +88,8 @@ class Column:
         """
         if self.kind == OTHER:
             return np.full(len(cells), np.nan), np.zeros(len(cells), bool)
-        if self.kind == NUMBERS and cells.dtype.kind in "biuf":
+        needs_sign = self.unit == "%" and self.levels
+        if self.kind == NUMBERS and cells.dtype.kind in "biuf" and not needs_sign:
             return cells.to_numpy(float, na_value=np.nan), np.zeros(len(cells), bool)
         rows, distinct = pd.factorize(cells.astype(object), use_na_sentinel=False)
         values = self._numbers(distinct, decimal) if self.kind == NUMBERS else self._positions(distinct)
@@ -102,9 +103,12 @@ class Column:
         """A cell such as 1,234 is read only if the other cells, `decimal` or the training cells settle it."""
         numerals, values = list(map(read_numeral, cells)), np.full(len(cells), np.nan)
         shown = decimal_mark(numerals) or decimal
+        was_whole = len(self.sample) and not (self.sample % 1 > 0).any()
         for i, (cell, numeral) in enumerate(zip(cells, numerals, strict=True)):
             is_bare = not numeral.unit and self.unit != "%"  # a bare percentage could be a fraction
-            is_settled = not numeral.is_ambiguous or shown or self.grouped or self.decimal in cell
+            is_unlike = was_whole and numeral.values.get(self.decimal, 0) % 1  # 3.126, among counts
+            is_like_training = not is_unlike and (self.grouped or self.decimal in str(cell))
+            is_settled = not numeral.is_ambiguous or shown or is_like_training
             if numeral.values and (numeral.unit == self.unit or is_bare) and is_settled:
                 values[i] = numeral.values.get(shown or self.decimal, min(numeral.values.values()))
         return values
@@ -148,7 +152,7 @@ class Column:
     def expects(self) -> str:
         """What a cell that doesn't fit should have been, in words."""
         if self.kind == LEVELS:
-            return f"one of its levels, such as {self.levels[0]!r}"
+            return f"one of its levels, such as {min(self.levels, key=is_blank)!r}"
         return f"a number{self.unit and f' in {self.unit}'}, with {self.decimal!r} as its decimal mark"
 
 
