@@ -28,7 +28,7 @@ from mixlib import (
     set_scorer,
     solve,
 )
-from mixlib.constrained.posteriors import number_copies
+from mixlib.constrained.subjects import number_copies
 from mixlib.decide.bounds import count_and_trials, p_value
 from mixlib.workbook.triage import clinic, long_tail, screening
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -22,27 +23,39 @@ from mixlib.constrained.posteriors import (
     far_thresholds,
     innermost,
     is_far,
-    number_copies,
     out_of_fold,
+    own_priors,
     read_together,
     with_choices,
 )
+from mixlib.constrained.scores import Scores
+from mixlib.constrained.subjects import number_copies, warn_of_near_copies
 from mixlib.decide import Problem, Rule, class_selective, solve
 from mixlib.decide.calibration import Labelled, answer, calibrate, require_subjects
-from mixlib.decide.problem import UNSEEN
+from mixlib.decide.priors import check_priors, shift_to
+from mixlib.decide.problem import UNSEEN, unrelated
 from mixlib.decide.recalibration import Recalibration
 from mixlib.decide.report import report
+from mixlib.decide.thresholds import class_thresholds, has_many_class_limits
 from mixlib.folds import deal, number_groups
 from mixlib.jit import Array
 from mixlib.prepare.missing import listed
-from mixlib.prepare.schema import Schema, is_frame
+from mixlib.prepare.schema import Schema, as_frame, is_frame
 from mixlib.storage.estimator import Estimator
 
 MAX_ERROR = 0.05  # what max_error="auto" means, unless a problem is given
 DRAWS = 20_000  # from the fitted densities: they put the plug-in rule's integrals within about 0.001
 FROZEN_PARTS = 5  # a frozen estimator needs no rows, so one part in five is enough to design the rules
 RARE = 0.1  # a training set of even 50 rows would hardly miss a label with a larger share
-LIMITS = "max_error", "max_indistinct", "max_class_error", "max_rejected", "error_cost", "reject_cost"
+LIMITS = (
+    "max_error",
+    "max_indistinct",
+    "max_class_error",
+    "max_rejected",
+    "max_selective_error",
+    "error_cost",
+    "reject_cost",
+)
 
 
 class ConstrainedClassifier(ClassifierMixin, Estimator):
@@ -53,9 +66,10 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
 
     Parameters
     ----------
-    estimator : classifier with `predict_proba`, optional
+    estimator : classifier with `predict_proba`, or "precomputed", optional
         `MixtureClassifier()` by default. It may be a pipeline. Wrap one that is already fitted in
-        scikit-learn's `FrozenEstimator`, and give `fit` rows that it has not seen.
+        scikit-learn's `FrozenEstimator`, and give `fit` rows that it has not seen. With "precomputed", X
+        holds such a classifier's probabilities: a column for each class, by name or in sorted order.
     max_error : float, None or "auto"
         The share of answers that may lack the true class. "auto" is 0.05, unless `problem` is given.
     max_indistinct : float, optional
@@ -70,6 +84,11 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         The share of a class's rows whose answer may lack it. A number limits every class.
     max_rejected : float, optional
         The share of rows that may get no decision.
+    max_selective_error : float, optional
+        The share of errors among the rows that get a decision.
+    priors : {label: float} or list in sorted order, optional
+        The classes' shares where the rule will be used. Probabilities, limits and reports then follow them.
+        By default they are the estimator's own `priors`, or else the shares of the rows.
     error_cost : float or {label: float}, optional
         The cost of an error, by true class. It is 1 where not given.
     reject_cost : float, optional
@@ -94,7 +113,12 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
     problem_ : Problem
     rule_ : Rule or None
         With its loss and risks on the rows that judged it. None if no row gets a decision.
-    recalibration_ : Recalibration or None
+    thresholds_ : ndarray (classes,) or None
+        With five class limits or more: the estimator's probability at which each class joins any answer.
+        `rule_` then has only the other limits.
+    priors_ : ndarray (classes,) or None
+    recalibration_, shift_ : Recalibration or None
+        What softens the estimator's posteriors, and what then takes them to the priors.
     far_below_ : ndarray (classes,)
         A row is far if its typicality, a class log-density, is under these for every class.
     design_rows_, test_rows_ : Labelled
@@ -104,6 +128,8 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         the estimator in the types and spellings that it learned from.
     column_names_ : list or None
         Their names.
+    label_name_ : str or None
+        The name of y, by which `mixlib predict` finds a file's labels.
 
     Examples
     --------
@@ -116,6 +142,9 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
            [0, 1, 1]])
     """
 
+    thresholds_: Array | None
+    shift_: Recalibration | None
+
     def __init__(
         self,
         estimator: Any = None,
@@ -126,6 +155,8 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         *,
         max_class_error: Any = None,
         max_rejected: float | None = None,
+        max_selective_error: float | None = None,
+        priors: Any = None,
         error_cost: Any = None,
         reject_cost: float | None = None,
         problem: Problem | None = None,
@@ -140,6 +171,8 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         self.calibration = calibration
         self.max_class_error = max_class_error
         self.max_rejected = max_rejected
+        self.max_selective_error = max_selective_error
+        self.priors = priors
         self.error_cost = error_cost
         self.reject_cost = reject_cost
         self.problem = problem
@@ -163,26 +196,26 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         """
         check_choice(self.calibration, "calibration", ("cv", "holdout", "plug-in"))
         rng = np.random.default_rng(self.random_state)
-        everything = self._examples(X, y, groups)
-        self.schema_ = schema or self._schema(everything)
+        estimator = FrozenEstimator(Scores().fit(X, y)) if self._is_precomputed else self._estimator()
+        everything = self._examples(estimator, X, y, groups)
+        self.schema_, self.label_name_ = schema or self._schema(everything), getattr(y, "name", None)
         design, test = self._split(everything, rng)
         problem = self._problem()
         with config_context(enable_metadata_routing=False):  # groups go to the estimator by name
             if self.calibration == "plug-in":
-                self._trust(everything)
+                self._trust(estimator, everything)
             else:
-                require_subjects(
-                    problem, self._indices(test.y), test.subjects, self.confidence, test is not design
-                )
-                with self._naming_rows_of(everything, design):
-                    self._label(design, test, rng)
+                labels, proved = self._indices(test.y), test is not design
+                require_subjects(problem, labels, test.subjects, self.confidence, proved, self._priors())
+                with self._naming_rows_of(estimator, everything, design):
+                    self._label(estimator, design, test, rng)
         return self._solve(problem)
 
-    def _examples(self, X: Any, y: Any, groups: Any) -> Examples:
+    def _examples(self, estimator: Any, X: Any, y: Any, groups: Any) -> Examples:
         """The rows with their labels and subjects, checked. It finds the classes too."""
-        estimator, (X,) = self._estimator(), indexable(X)
+        (X,) = indexable(X)
         if not hasattr(estimator, "predict_proba"):
-            raise ValueError(f"The estimator must have predict_proba, and {estimator!r} has none.")
+            raise ValueError(f"The estimator must have predict_proba or be 'precomputed', not {estimator!r}.")
         if not (n_rows := X.shape[0] if hasattr(X, "shape") else len(X)):
             raise ValueError("X has no rows.")
         if self._is_frozen:
@@ -191,18 +224,24 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         else:
             self.classes_, codes = check_labels(y, n_rows)
             y = self.classes_[codes]
-        subjects = (
-            number_copies(X, n_rows, self._indices(y)) if groups is None else number_groups(groups, n_rows)
-        )
-        return Examples(X, y, subjects, grouped=groups is not None)
+        if groups is not None:
+            subjects = number_groups(groups, n_rows)
+        elif self._is_precomputed:
+            # A tree's few scores repeat, so only their equality counts, and not their values.
+            scores = pd.factorize(estimator.predict_proba(X) @ unrelated(len(self.classes_)))[0]
+            subjects = number_copies(scores[:, None], n_rows, self._indices(y))
+        else:
+            subjects = number_copies(X, n_rows, self._indices(y))
+            warn_of_near_copies(X, self._indices(y))
+        return Examples(X, y, subjects, groups is not None, np.arange(n_rows))
 
     def _schema(self, examples: Examples) -> Schema | None:
-        missing = (
-            listed(self._estimator().missing_values)
-            if isinstance(self._estimator(), MixtureClassifier)
-            else ()
-        )
-        return Schema.learn(examples.X, missing, examples.subjects) if is_frame(examples.X) else None
+        if is_frame(examples.X):
+            missing = self.estimator.missing_values if isinstance(self.estimator, MixtureClassifier) else None
+            return Schema.learn(examples.X, listed(missing), examples.subjects)
+        if self._is_precomputed:  # so that a file's columns can be found, by the names of the classes
+            return replace(Schema.learn(as_frame(examples.X).set_axis(self.classes_, axis=1)), named=False)
+        return None
 
     def _split(self, everything: Examples, rng: np.random.Generator) -> tuple[Examples, Examples]:
         """The *design* rows, which fit the estimator and shape the rules, and the *test* rows.
@@ -214,7 +253,7 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
             return everything, everything
         part = deal(everything.subjects, FROZEN_PARTS if self._is_frozen else 2, rng)
         design, test = (everything.take(np.flatnonzero(rows)) for rows in (part == 0, part > 0))
-        if not self._is_frozen and self.problem is None:
+        if not self._is_frozen and self.problem is None and self._priors() is None:
             named = [*_keys(self.error_cost), *_keys(self.max_class_error)]
             self.classes_ = self.classes_[pd.Index(self.classes_).isin([*design.y, *named])]
         if len(self.classes_) < 2:
@@ -224,24 +263,23 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         return design, test
 
     @contextmanager
-    def _naming_rows_of(self, everything: Examples, design: Examples) -> Iterator[None]:
+    def _naming_rows_of(self, estimator: Any, everything: Examples, design: Examples) -> Iterator[None]:
         """An error in one part would name a row of that part. Have the estimator name the user's own."""
         try:
             yield
         except ValueError:
             if design is not everything:
-                Fitted.on(self._estimator(), everything, np.unique(everything.y)).estimator.predict_proba(
-                    everything.X
-                )
+                classes = np.unique(everything.y)
+                Fitted.on(estimator, everything, classes).estimator.predict_proba(everything.X)
             raise
 
-    def _fit_estimator(self, examples: Examples) -> None:
-        self.members_ = [Fitted.on(self._estimator(), examples, self.classes_)]
+    def _fit_estimator(self, estimator: Any, examples: Examples) -> None:
+        self.members_ = [Fitted.on(estimator, examples, self.classes_)]
         self.estimator_ = self.members_[0].estimator
 
-    def _trust(self, examples: Examples) -> None:
+    def _trust(self, estimator: Any, examples: Examples) -> None:
         """Jrad et al., section 4: take the estimated densities as true, and integrate by sampling them."""
-        self._fit_estimator(examples)
+        self._fit_estimator(estimator, examples)
         inner, X = innermost(self.estimator_, examples.X)
         if hasattr(inner, "sample") and hasattr(inner, "class_log_density"):
             X = inner.sample(DRAWS)[0]
@@ -250,12 +288,12 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         self.far_below_ = far_thresholds(typicality)
         self.design_rows_ = self.test_rows_ = Labelled(posteriors, *np.empty((3, 0), int))
 
-    def _label(self, design: Examples, test: Examples, rng: np.random.Generator) -> None:
+    def _label(self, estimator: Any, design: Examples, test: Examples, rng: np.random.Generator) -> None:
         """Get the posteriors of the labelled rows that will shape the rules, and of those that judge them.
 
         Under "cv" the design rows judge, out of fold. The same rows in sample can then only veto a rule.
         """
-        self._fit_estimator(design)
+        self._fit_estimator(estimator, design)
         labels = true = self._indices(design.y)
         if self._is_frozen:
             posteriors, typicality = own = self._read(design.X)
@@ -264,7 +302,7 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
             folds = deal(np.unique(design.subjects, return_inverse=True)[1], n_folds, rng, labels)
             chosen = with_choices(self.estimator_)
             members, posteriors, typicality, labels = out_of_fold(
-                self._estimator() if chosen is None else chosen, design, self.classes_, folds, self.verbose
+                estimator if chosen is None else chosen, design, self.classes_, folds, self.verbose
             )
             # Nothing has judged the fit on all rows, which may differ from these in kind, or be far worse.
             if chosen is None and test is design:
@@ -274,19 +312,21 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         self.far_below_ = np.minimum(far_thresholds(typicality), far_thresholds(own[1]))
         coins = None if test is design else rng.random(max(design.subjects.max(), test.subjects.max()) + 1)
         far = is_far(typicality, self.far_below_)
-        self.design_rows_ = Labelled(soften(posteriors), labels, far, design.subjects, coins)
+        self.design_rows_ = Labelled(soften(posteriors), labels, far, design.subjects, coins, posteriors)
         posteriors, typicality = own if test is design else self._read(test.X)
         far = is_far(typicality, self.far_below_)
-        self.test_rows_ = Labelled(soften(posteriors), self._indices(test.y), far, test.subjects, coins)
+        self.test_rows_ = Labelled(
+            soften(posteriors), self._indices(test.y), far, test.subjects, coins, posteriors
+        )
 
     def with_limits(self, **limits: Any) -> Self:
-        """A copy with other limits, costs, `confidence` or `problem`, named as in the constructor.
+        """A copy with other limits, costs, `priors`, `confidence` or `problem`, named as in the constructor.
 
         Nothing is refitted: the copy shares this model's estimator.
         """
         check_is_fitted(self)
         for name in limits:
-            check_choice(name, "What with_limits changes", (*LIMITS, "confidence", "problem"))
+            check_choice(name, "What with_limits changes", (*LIMITS, "priors", "confidence", "problem"))
         changed = copy(self)
         changed.__dict__.update(limits)  # set_params fails on an estimator that an older scikit-learn stored
         return changed._solve(changed._problem())
@@ -298,12 +338,11 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
 
     def predict_option(self, X: Any) -> Array:
         """Each row's index into the problem's `options`, or its set where the problem lists none."""
-        posteriors, far = self._posteriors(X)
-        return answer(self.problem_, self.rule_, posteriors, far)
+        return self._answer(self._rows(X))
 
     def predict_proba(self, X: Any) -> Array:
-        """The recalibrated posteriors that the rule sees."""
-        return self._posteriors(X)[0]
+        """The recalibrated posteriors that the rule sees, under the priors if there are any."""
+        return self._in_use(self._rows(X)).posteriors
 
     def predict(self, X: Any) -> Array:
         """The most probable class. The limits are on `predict_set`, not on this."""
@@ -323,21 +362,23 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         Returns
         -------
         DataFrame
-            A row for each limit, the error, the shares of indistinct, rejected and single answers, the loss,
-            and each class's error. The columns are the `value` (a mean over rows), the `low` and `high` ends
-            of its 95% interval, the `limit` if any, and the number of `rows` that it was measured on.
+            A row for each limit, the error, the shares of indistinct, rejected and single answers, the loss
+            and the selective error. Then, for each class, the shares of its rows that get an error, are right
+            alone, are indistinct and are rejected. The columns are the `value` (a mean over rows, weighted to
+            any priors), the `low` and `high` ends of its 95% interval, the `limit` if any, and the number of
+            `rows` that it was measured on.
         """
         answers = self.predict_option(X)
         subjects = np.arange(len(answers)) if groups is None else number_groups(groups, len(answers))
-        return report(self.problem_, answers, y, subjects)
+        return report(self.problem_, answers, y, subjects, self.priors_)
 
     def frontier(self, X: Any, y: Any, max_errors: Iterable[float]) -> pd.DataFrame:
         """For each limit on the error: the risks and loss on these rows, and the share of single answers."""
-        (posteriors, far), values = self._posteriors(X), {}
+        rows, values = self._rows(X), {}
         for limit in max_errors:
             model = self.with_limits(max_error=limit)
-            answers = answer(model.problem_, model.rule_, posteriors, far)
-            values[limit] = report(model.problem_, answers, y, np.arange(len(answers)))["value"]
+            figures = report(model.problem_, model._answer(rows), y, rows.subjects, self.priors_)
+            values[limit] = figures["value"]
         table = pd.DataFrame(values, index=["error", "indistinct", "rejected", "loss", "single"])
         return table.T.rename_axis("max_error")
 
@@ -347,7 +388,11 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
 
     @property
     def _is_frozen(self) -> bool:
-        return isinstance(self.estimator, FrozenEstimator)
+        return self._is_precomputed or isinstance(self.estimator, FrozenEstimator)
+
+    @property
+    def _is_precomputed(self) -> bool:
+        return isinstance(self.estimator, str) and self.estimator == "precomputed"
 
     @property
     def n_features_in_(self) -> int:
@@ -359,7 +404,7 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags = get_tags(self._estimator()).input_tags
+        tags.input_tags = get_tags(Scores() if self._is_precomputed else self._estimator()).input_tags
         return tags
 
     def _estimator(self) -> Any:
@@ -385,31 +430,72 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
             )
         return self.problem.for_classes(self.classes_.tolist())
 
+    def _priors(self) -> Array | None:
+        priors = own_priors(self.estimator) if self.priors is None else self.priors
+        return None if priors is None else check_priors(priors, self.classes_.tolist())
+
     def _solve(self, problem: Problem) -> Self:
-        design, test = self.design_rows_, self.test_rows_
-        if self.calibration == "plug-in":
-            self.rule_: Rule | None = solve(problem, test.posteriors)
-        else:
-            self.rule_ = calibrate(problem, design, test, self.confidence, self.calibration == "holdout")
-        self.problem_ = problem
+        self.problem_, self.priors_, self.shift_, self.thresholds_ = problem, self._priors(), None, None
+        self.rule_ = self._plug_in() if self.calibration == "plug-in" else self._calibrate()
         return self
+
+    def _plug_in(self) -> Rule | None:
+        posteriors, weights = self.test_rows_.posteriors, None
+        if self.priors_ is not None:
+            self.shift_ = Recalibration(0.0, 1.0, self.priors_ / posteriors.mean(axis=0))
+            posteriors, weights = self.shift_(posteriors), posteriors @ self.shift_.factors
+        return solve(self.problem_, posteriors, weights)
+
+    def _calibrate(self) -> Rule | None:
+        problem, design, test, confidence = self.problem_, self.design_rows_, self.test_rows_, self.confidence
+        proved = self.calibration == "holdout"
+        if self.priors_ is not None:
+            self.shift_ = shift_to(self.priors_, design.posteriors, design.labels)
+        if has_many_class_limits(problem) and design.raw is not None:
+            # Thresholds need only rows that the estimator hasn't seen. A frozen one has seen none.
+            unseen = design
+            if proved:
+                unseen = design.joined(test) if self._is_frozen else test
+            self.thresholds_, confidence = class_thresholds(problem, unseen, confidence)
+            problem = problem.without_class_limits()  # type: ignore[attr-defined]
+        design, test = self._in_use(design), self._in_use(test)
+        if proved:  # the thresholds have seen the test rows, so the rules must pass without their help
+            design, test = replace(design, forced=None), replace(test, forced=None)
+        return calibrate(problem, design, test, confidence, proved)
+
+    def _in_use(self, rows: Labelled) -> Labelled:
+        """The rows as the rule takes them: under the priors, with the classes that reach a threshold."""
+        posteriors = self.shift_(rows.posteriors) if self.shift_ else rows.posteriors
+        forced = None if self.thresholds_ is None else rows.raw >= self.thresholds_
+        return replace(rows, posteriors=posteriors, forced=forced, priors=self.priors_)
+
+    def _answer(self, rows: Labelled) -> Array:
+        rows = self._in_use(rows)
+        return answer(self.problem_, self.rule_, rows.posteriors, rows.far, rows.forced)
 
     def _read(self, X: Any) -> tuple[Array, Array]:
         X = self.schema_.conform(X) if self.schema_ and is_frame(X) else X
         return read_together(self.members_, X, len(self.classes_))
 
-    def _posteriors(self, X: Any) -> tuple[Array, Array]:
-        """Recalibrated posteriors, and which rows are far from every class."""
+    def _rows(self, X: Any) -> Labelled:
+        """New rows, with no labels yet: their recalibrated posteriors, and which are far from every class."""
         if "rule_" not in vars(self):  # scikit-learn's check takes longer than answering a row
             check_is_fitted(self, "rule_")
-        posteriors, typicality = self._read(X)
-        soften = self.recalibration_
-        return soften(posteriors) if soften else posteriors, is_far(typicality, self.far_below_)
+        raw, typicality = self._read(X)
+        posteriors = self.recalibration_(raw) if self.recalibration_ else raw
+        far = is_far(typicality, self.far_below_)
+        return Labelled(posteriors, np.full(len(raw), UNSEEN), far, np.arange(len(raw)), raw=raw)
 
 
 def _known_or_rare(y: Any, classes: Array, n_rows: int) -> Array:
     """Labels for a frozen estimator. It may have missed a rare one, but a common one must be a mistake."""
     shares = pd.Series(np.ravel(y)).value_counts(normalize=True)
+    if shares[shares.index.isin(classes)].sum() < 1 / 2:
+        commonest = shares.index.difference(classes, sort=False).tolist()[0]
+        raise ValueError(
+            f"Most labels, such as {commonest!r}, are not among the estimator's classes, {classes.tolist()}. "
+            "Give them in that type and spelling."
+        )
     labels = pd.Index(classes).append(shares.index[shares < RARE]).unique().to_numpy()
     return labels[label_indices(labels, y, n_rows)]
 

@@ -1,12 +1,10 @@
 """Posteriors from any classifier: through its wrappers, out of fold, and with how far each row lies."""
 
-import pickle
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 from joblib import Parallel, delayed
 from scipy.sparse import issparse
 from sklearn import config_context, get_config
@@ -14,18 +12,16 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from mixlib.decide.problem import UNSEEN, check_posteriors, unrelated
+from mixlib.decide.problem import UNSEEN, check_posteriors
 from mixlib.density import GaussianMixture
-from mixlib.folds import copies_as_subjects
 from mixlib.jit import Array, Progress
-from mixlib.prepare.schema import as_frame, is_frame
 
 PERCENTILE_ROWS = 100  # the fewest rows that have a first percentile
 FAR_MARGIN = 4  # in log-density: it puts the threshold of a Gaussian in the plane 4.7 deviations out
-DENSE_COLUMNS = 200  # a sparse table this narrow is compared cell by cell, and a wider one by a checksum
 
 
 class Examples(NamedTuple):
@@ -35,9 +31,12 @@ class Examples(NamedTuple):
     y: Array
     subjects: Array
     grouped: bool  # whether the user named the subjects
+    rows: Array  # their positions among all
 
     def take(self, rows: Array) -> "Examples":
-        return self._replace(X=_take_rows(self.X, rows), y=self.y[rows], subjects=self.subjects[rows])
+        return self._replace(
+            X=_take_rows(self.X, rows), y=self.y[rows], subjects=self.subjects[rows], rows=self.rows[rows]
+        )
 
 
 def _take_rows(X: Any, rows: Array) -> Any:
@@ -47,12 +46,17 @@ def _take_rows(X: Any, rows: Array) -> Any:
     return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
 
 
+def _take_columns(X: Any, columns: Array | None) -> Any:
+    return X if columns is None else (X if issparse(X) else np.asarray(X))[:, columns]
+
+
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """A fitted classifier, and for each column of its posteriors, that class's index among all classes."""
 
     estimator: Any
     class_indices: Array
+    columns: Array | None = None  # where X holds distances to all training rows: those that it learned from
 
     @classmethod
     def on(cls, estimator: Any, examples: Examples, classes: Array) -> Self:
@@ -62,13 +66,15 @@ class Fitted:
         present = np.unique(examples.y)
         estimator = estimator if len(present) > 1 else DummyClassifier()  # a fold can hold all of a class
         groups = dict.fromkeys(_groups_parameter(estimator) if examples.grouped else [], examples.subjects)
-        fitted = clone(estimator).fit(examples.X, examples.y, **groups)
+        is_pairwise = hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise
+        columns = examples.rows if is_pairwise else None
+        fitted = clone(estimator).fit(_take_columns(examples.X, columns), examples.y, **groups)
         order = np.argsort(np.argsort(fitted.classes_))
-        return cls(fitted, np.searchsorted(classes, present[order]))
+        return cls(fitted, np.searchsorted(classes, present[order]), columns)
 
     def read(self, X: Any, n_classes: int) -> tuple[Array, Array]:
         """Posteriors and typicalities, both (rows, classes). Without densities, every typicality is 0."""
-        inner, X = innermost(self.estimator, X)
+        inner, X = innermost(self.estimator, _take_columns(X, self.columns))
         if hasattr(inner, "proba_and_typicality"):
             known, typical = inner.proba_and_typicality(X)
         else:
@@ -124,6 +130,15 @@ def innermost(estimator: Any, X: Any) -> tuple[Any, Any]:
     )
 
 
+def own_priors(estimator: Any) -> Any:
+    """The priors that were given to the classifier inside frozen estimators, searches and pipelines."""
+    if isinstance(estimator, Pipeline):
+        return own_priors(estimator[-1])
+    if isinstance(estimator, FrozenEstimator) or hasattr(estimator, "refit"):
+        return own_priors(estimator.estimator)
+    return getattr(estimator, "priors", None)
+
+
 def with_choices(fitted: Any) -> Any:
     """An unfitted copy that repeats all that a mixture classifier chose. None where no copy can."""
     if not isinstance(fitted, Pipeline):
@@ -141,20 +156,6 @@ def _groups_parameter(estimator: Any) -> list[str]:
     splitter = get_routing_for_object(getattr(estimator, "cv", None))
     splits_by_group = splitter.consumes("split", ["groups"])
     return ["groups"] if splits_by_group or has_fit_parameter(estimator, "groups") else []
-
-
-def number_copies(X: Any, n_rows: int, classes: Array | None = None) -> Array:
-    """`copies_as_subjects` for whatever a classifier may take: text, empty cells, images or sparse rows."""
-    if issparse(X):
-        X = X.toarray() if X.shape[1] <= DENSE_COLUMNS else X @ unrelated(X.shape[1])
-    try:
-        table = as_frame(X if is_frame(X) else np.ma.asarray(X).reshape(n_rows, -1))
-        columns = [cells if cells.dtype.kind == "f" else pd.factorize(cells)[0] for _, cells in table.items()]
-    except (TypeError, ValueError):  # rows of unequal shapes, or cells that can't be hashed
-        rows = X.to_numpy() if is_frame(X) else X
-        columns = [pd.factorize(pd.Series([pickle.dumps(row) for row in rows]))[0]]
-    numbers = pd.DataFrame(dict(enumerate(columns or [range(n_rows)]))).to_numpy(float, na_value=np.nan)
-    return pd.factorize(copies_as_subjects(numbers, classes))[0]
 
 
 def far_thresholds(typicality: Array) -> Array:

@@ -6,6 +6,10 @@ independent *trials*. If the risk were over its limit gamma, the chance of so lo
     P(Binomial(n, gamma) <= k),
 
 which is the p-value. The same tail gives Clopper and Pearson's (1934) bounds on the risk.
+
+Under priors, rows have weights. The costs are then multiplied by each weight over the largest, so that they
+stay in [0, 1], and the limit is divided by the *scale*: the largest weight over the mean. The trials now have
+unequal chances, but such a count is no more spread out than the binomial one (Hoeffding 1956).
 """
 
 from typing import Any
@@ -14,6 +18,14 @@ import numpy as np
 from scipy.special import betainc, betaincinv
 
 from mixlib.jit import Array
+
+
+def scale_of(weights: Array) -> float:
+    return float(weights.max() / weights.mean()) if len(weights) else 1.0
+
+
+def weighted(costs: Array, weights: Array) -> Array:
+    return costs * weights / weights.max(initial=0)
 
 
 def count_and_trials(costs: Array, subjects: Array, coins: Array | None = None) -> tuple[float, float]:
@@ -53,10 +65,13 @@ def upper_bound(count: Any, n: Any, delta: float) -> Array:
     return np.where(count < n, betaincinv(count + 1, n - count, 1 - delta), 1)
 
 
-def interval(costs: Array, subjects: Array, least: float, most: float, delta: float) -> list[float]:
-    """The mean of costs that lie in [least, most], and bounds that each miss the risk with chance `delta`."""
-    span = most - least or 1
-    rate = (costs - least) / span
+def interval(costs: Array, weights: Array, subjects: Array, possible: Any, delta: float) -> list[float]:
+    """The weighted mean of costs among those `possible`, and bounds that each miss with chance delta."""
+    if not len(costs):
+        return [np.nan, min(possible), max(possible)]
+    least, span, scale = min(possible), max(possible) - min(possible) or 1, scale_of(weights)
+    rate = weighted((costs - least) / span, weights)
     # The bound from below is one from above on what the costs fall short of their most.
     short, high = (float(upper_bound(*count_and_trials(x, subjects), delta)) for x in (1 - rate, rate))
-    return [costs.mean() if len(costs) else np.nan, least + span * (1 - short), least + span * high]
+    ends = np.minimum(scale * np.array([1 - short, high]), 1)
+    return [np.average(costs, weights=weights), *(least + span * ends)]

@@ -18,13 +18,14 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixlib.decide.bounds import count_and_trials, p_value, upper_bound
+from mixlib.decide.bounds import count_and_trials, p_value, scale_of, upper_bound, weighted
 from mixlib.decide.dual import Dual, off_kink
-from mixlib.decide.problem import UNSEEN, Problem
+from mixlib.decide.priors import row_weights
+from mixlib.decide.problem import ANSWERED, UNSEEN, Problem
 from mixlib.decide.rows import ROUNDING, WeightedRows
 from mixlib.decide.solver import Rule, keep_or_refuse, round_up
 from mixlib.jit import Array
@@ -49,6 +50,17 @@ class Labelled:
     far: Array  # which rows get no decision whatever their posteriors
     subjects: Array  # numbered from 0
     coins: Array | None = None  # for the proof: see `count_and_trials`
+    raw: Array | None = None  # the posteriors before any recalibration, on which `thresholds` are set
+    forced: Array | None = None  # the classes that those thresholds put in each row's answer
+    priors: Array | None = None  # under which the rows are weighted
+
+    @property
+    def weights(self) -> Array:
+        return row_weights(self.labels, self.priors)
+
+    def joined(self, other: "Labelled") -> "Labelled":
+        by_row = "posteriors", "labels", "far", "subjects", "raw"
+        return replace(self, **{x: np.concatenate([getattr(self, x), getattr(other, x)]) for x in by_row})
 
 
 class _Judged(NamedTuple):
@@ -58,6 +70,8 @@ class _Judged(NamedTuple):
     counts: Array
     trials: Array
     p_values: Array
+    scales: Array  # under priors: see `bounds`. The trials are divided by them
+    answered: float  # the share of rows that get a decision
 
 
 def calibrate(
@@ -69,7 +83,7 @@ def calibrate(
     estimator that will answer sees them: it was fitted on them, so they can only veto a rule.
     """
     delta = 1 - confidence
-    require_subjects(problem, test.labels, test.subjects, confidence, proved)
+    require_subjects(problem, test.labels, test.subjects, confidence, proved, test.priors)
 
     def search(limits: Array) -> tuple[Rule, Array]:
         """A rule, and the limits that it needs: those given, unless no rule passed."""
@@ -78,7 +92,8 @@ def calibrate(
         if passed:
             return chosen.rule, limits
         least, span = _range(problem)
-        bound = upper_bound(HEADROOM * chosen.counts, chosen.trials, delta / (1 if proved else len(limits)))
+        share, scales = delta / (1 if proved else len(limits)), chosen.scales
+        bound = np.minimum(scales * upper_bound(HEADROOM * chosen.counts, scales * chosen.trials, share), 1)
         return chosen.rule, np.where(chosen.p_values > 0, np.maximum(least + span * bound, limits), limits)
 
     if not _can_reject_all(problem):
@@ -104,7 +119,8 @@ def _path(problem: Problem, design: Labelled, lag: float) -> Iterator[_Judged]:
     answers, that kind of answer is *barred*: it is priced so that no row takes it.
     """
     limits, (least, span) = _tested(problem), _range(problem)
-    rows = WeightedRows(problem, design.posteriors, np.full(len(design.far), 1 / len(design.far))).sample()
+    design = replace(design, priors=None) if np.isnan(design.weights).any() else design  # it only shapes
+    rows = WeightedRows(problem, design.posteriors, design.weights / len(design.far)).sample()
     # The posteriors leave out unseen labels. Charge every row for the odds of one, and refund it to the rows
     # that get no decision, which are in the last cell. Otherwise the solver would only enlarge its sets.
     odds = (design.labels == UNSEEN).sum() / max((design.labels != UNSEEN).sum(), 1)
@@ -120,8 +136,9 @@ def _path(problem: Problem, design: Labelled, lag: float) -> Iterator[_Judged]:
         judged = _judge(
             Rule(problem, multipliers, np.nan, limits, np.nan, rows.cost(prices), rows.slope), design
         )
-        believed = rows.totals(prices)[0][1:] / rows.scale + charge[1:]
-        return judged, (judged.trials * (believed - least) / span + PSEUDO_COUNT) / (
+        decided = np.where(problem.within == ANSWERED, max(judged.answered, ROUNDING), 1)
+        believed = (rows.totals(prices)[0][1:] / rows.scale + charge[1:] - limits * (1 - decided)) / decided
+        return judged, (judged.trials * np.maximum(believed - least, 0) / span + PSEUDO_COUNT) / (
             judged.counts + PSEUDO_COUNT
         )
 
@@ -131,6 +148,8 @@ def _path(problem: Problem, design: Labelled, lag: float) -> Iterator[_Judged]:
         targets = _targets(limits, last.trials, last.rule.multipliers * span * ~barred, position, lag)
         barred = forbidden | problem.avoidable & (targets * last.trials < FEWEST_ROWS)
         working = np.select([barred, limits == 1], [0, 1], np.minimum(targets * ratio, 1))
+        # In the solver's form of a selective error, a row with no decision costs the limit itself.
+        working += (problem.within == ANSWERED) * (limits - working) * (1 - last.answered)
         dual.maximise((least + span * working - charge[1:]) * rows.scale, GAP)
         dual.move_box(reach=0.5)  # the next step's prices will be near
         last, ratio = rule_at(off_kink(dual.prices), barred)
@@ -177,38 +196,56 @@ def _safest(path: list[_Judged]) -> int:
 
 
 def _judge(rule: Rule, rows: Labelled) -> _Judged:
-    problem = rule.problem
-    loss, *costs = problem.costs(answer(problem, rule, rows.posteriors, rows.far), rows.labels)
-    risks, counts, trials = np.zeros(len(costs)), np.zeros(len(costs)), np.zeros(len(costs))
-    for k, (j, least, span) in enumerate(zip(problem.within, *_range(problem), strict=True)):
-        among = slice(None) if j < 0 else rows.labels == j
-        cost = costs[k][among]
-        risks[k] = cost.sum() / max(len(cost), 1)
-        counts[k], trials[k] = count_and_trials((cost - least) / span, rows.subjects[among], rows.coins)
-    rule = replace(rule, loss=float(loss.mean()), risks=risks)
-    return _Judged(rule, counts, trials, p_value(counts, trials, _tested(problem)))
+    problem, weights = rule.problem, rows.weights
+    answers = answer(problem, rule, rows.posteriors, rows.far, rows.forced)
+    (loss, *costs), (least, span) = problem.costs(answers, rows.labels), _range(problem)
+    risks, counts, trials, scales = np.zeros((4, len(costs)))
+    for k, among in enumerate(problem.measured_on(answers, rows.labels)):
+        cost, own = costs[k][among], weights[among]
+        risks[k], scales[k] = cost @ own / max(own.sum(), ROUNDING), scale_of(own)
+        rescaled = weighted((cost - least[k]) / span[k], own)
+        counts[k], trials[k] = count_and_trials(rescaled, rows.subjects[among], rows.coins)
+    rule = replace(rule, loss=float(np.average(loss, weights=weights)), risks=risks)
+    answered = np.average(~problem.as_sets(answers).all(axis=1), weights=weights)
+    return _Judged(
+        rule, counts, trials / scales, _p_values(problem, counts, trials, scales), scales, answered
+    )
 
 
-def answer(problem: Problem, rule: Rule | None, posteriors: Array, far: Array) -> Array:
+def _p_values(problem: Problem, counts: Any, trials: Array, scales: Array) -> Array:
+    limits = _tested(problem)
+    return p_value(counts, trials, np.where(limits < 1, limits / scales, 1))
+
+
+def answer(
+    problem: Problem, rule: Rule | None, posteriors: Array, far: Array, forced: Array | None = None
+) -> Array:
     """The rule's answers, with no decision for the rows that are far. No rule means no decision for any."""
     if rule is None:
         return np.repeat(np.asarray(problem.no_decision), len(far), axis=0)
     answers = problem.answer(posteriors, rule.cost, rule.slope)
     if problem.no_decision is not None:
         answers[far] = problem.no_decision
-    return answers
+    return answers if forced is None else answers | forced
 
 
 def require_subjects(
-    problem: Problem, labels: Array, subjects: Array, confidence: float, proved: bool
+    problem: Problem,
+    labels: Array,
+    subjects: Array,
+    confidence: float,
+    proved: bool,
+    priors: Array | None = None,
 ) -> None:
     """Refuse limits that these rows could not support even without one mistake.
 
     If `proved`, each limit may use all of delta. If not, they share it.
     """
     n = np.array([len(np.unique(subjects if j < 0 else subjects[labels == j])) for j in problem.within])
-    limits, delta = _tested(problem), 1 - confidence
-    faultless = p_value(0, n, limits)
+    if priors is not None and (absent := [x for j, x in enumerate(problem.labels) if j not in labels]):
+        raise ValueError(f"Under priors every class needs calibration rows, and there are none for {absent}.")
+    scales = np.where(problem.within < 0, scale_of(row_weights(labels, priors)), 1)
+    limits, delta, faultless = _tested(problem) / scales, 1 - confidence, _p_values(problem, 0, n, scales)
     if (faultless.max(initial=0) if proved else faultless.sum()) <= delta:
         return
     k = faultless.argmax()
@@ -221,7 +258,7 @@ def require_subjects(
         delta = max(delta - (faultless.sum() - faultless[k]), delta / len(n))
     needed = np.ceil(np.log(delta) / np.log1p(-limits[k]))
     least, span = _range(problem)
-    supported = round_up(least[k] + span[k] * upper_bound(0, n[k], delta))
+    supported = round_up(least[k] + span[k] * scales[k] * upper_bound(0, n[k], delta))
     unit = "rows" if len(np.unique(subjects)) == len(subjects) else "subjects (groups, or distinct rows)"
     raise ValueError(
         f"Too few {unit.split()[0]}: {claim} at confidence {confidence:g} takes {needed:.0f} calibration "

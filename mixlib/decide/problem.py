@@ -29,7 +29,9 @@ from mixlib.jit import Array, run_in_pieces
 from mixlib.storage.estimator import REMEDY, Stamped
 
 UNSEEN = -1  # in place of a class's index, for a label that the classifier never saw
-SUM_TOLERANCE = 1e-5  # of a row of posteriors: wide enough for float32
+ANSWERED = -2  # in place of a class's index, for a risk that is measured on the rows that get a decision
+SUM_TOLERANCE = 0.02  # of a row of posteriors: wide enough for half precision, or a file with two decimals
+SINGLE_PRECISION = 1e-5  # a row that is further from 1 is divided by its sum
 CELL_COST = 30  # multiply-adds that take as long as a row spends on a cell, to judge what is worth a thread
 
 
@@ -70,7 +72,7 @@ class Problem(Stamped, ABC):
     limits : ndarray (constraints,)
     table : ndarray (1 + constraints, cells)
     within : ndarray (constraints,)
-        The index of the class on whose rows a risk is measured, or -1 for all rows.
+        The index of the class on whose rows a risk is measured, -1 for all rows, or ANSWERED.
     avoidable : ndarray (constraints,)
         Which risks a rule can bring to 0, whatever the rows, by never giving the answers that they count.
     no_decision : ndarray or None
@@ -131,6 +133,11 @@ class Problem(Stamped, ABC):
         """Valid posteriors, with a column for each of the problem's classes in turn."""
         by_label = isinstance(posteriors, pd.DataFrame) and set(posteriors) == set(self.labels)
         return check_posteriors(posteriors[self.labels] if by_label else posteriors, self.n_classes)
+
+    def measured_on(self, answers: Array, classes: Array) -> list[Any]:
+        """For each constraint, an index of the rows whose mean cost is its risk."""
+        answered = ~self.as_sets(answers).all(axis=1) if ANSWERED in self.within else None
+        return [classes == j if j >= 0 else answered if j == ANSWERED else slice(None) for j in self.within]
 
     def for_classes(self, labels: list[Any]) -> Self:
         """The same problem, for a classifier with these labels."""
@@ -256,14 +263,15 @@ def check_posteriors(posteriors: ArrayLike, n_classes: int) -> Array:
     p = np.require(np.asarray(posteriors), np.float64, ["C", "A", "W"])
     if p.ndim != 2 or p.shape[1] != n_classes:
         raise ValueError(f"posteriors must have shape (rows, {n_classes}), not {p.shape}.")
-    sums_to_one = abs(p @ np.ones(n_classes) - 1) <= SUM_TOLERANCE
+    sums = p @ np.ones(n_classes)
+    sums_to_one = abs(sums - 1) <= SUM_TOLERANCE
     if not (sums_to_one.all() and p.min(initial=0) >= 0):
         row = np.argmin(sums_to_one & (p >= 0).all(axis=1))
         raise ValueError(
             "Each row of posteriors must sum to 1, with no NaN and nothing negative, "
             f"but row {row} sums to {p[row].sum():.6g} and its least value is {p[row].min():.6g}."
         )
-    return p
+    return p if abs(sums - 1).max(initial=0) <= SINGLE_PRECISION else p / sums[:, None]
 
 
 @cache

@@ -15,10 +15,11 @@ LEAST = 1e-12  # no posterior is left at 0, where no multiplier could make its c
 
 @dataclass(frozen=True)
 class Recalibration:
-    """q is proportional to (p + floor) ^ power. The floor makes posteriors of exactly 1 less than certain."""
+    """q is proportional to factor x (p + floor) ^ power. The floor takes certainty from a 1."""
 
     floor: float
     power: float
+    factors: Array | None = None  # for each class; None is 1 for all
 
     def __call__(self, posteriors: Array) -> Array:
         return by_rows(self._apply, posteriors)
@@ -26,6 +27,8 @@ class Recalibration:
     def _apply(self, posteriors: Array) -> Array:
         q = (posteriors + self.floor) ** self.power
         q += LEAST * q.shape[1] ** -self.power
+        if self.factors is not None:
+            q *= self.factors
         q /= (q @ np.ones(q.shape[1]))[:, None]
         return q
 

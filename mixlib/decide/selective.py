@@ -8,6 +8,12 @@ With three classes, the paper's loss and Lagrangian are
 
 where D_7 is no decision, and the risks e_k are P_E and P_I. With N classes, we charge a right set S
 (|S| - 1) / (N - 1), which is the paper's cost at N = 3.
+
+The *selective error* is the share of errors among the rows that get a decision. It is at most g exactly when
+
+    P_E + g P(no decision) <= g,
+
+which is a constraint of the paper's form. On the rows that get a decision, its cost is just the error.
 """
 
 from collections.abc import Sequence
@@ -19,7 +25,7 @@ from numpy.typing import ArrayLike
 
 from mixlib.checks import DOUBLE, check_amount, check_array, check_count, require_memory
 from mixlib.decide.choose import choose_ranked
-from mixlib.decide.problem import UNSEEN, Problem, class_index
+from mixlib.decide.problem import ANSWERED, UNSEEN, Problem, class_index
 from mixlib.jit import Array
 
 OTHER_ARRAYS = 8  # of a number for each cell, that making a problem takes beside its class limits
@@ -33,18 +39,24 @@ class ClassSelective(Problem):
     def __init__(self, labels: Sequence[Any], limits: dict[str, Any], table: Array, within: Array) -> None:
         for name, limit in limits.items():
             if not isinstance(limit, Real) or not 0 <= float(limit) <= 1:
-                setting = f"The limit on {name}" if " " in name else f"max_{name}"
+                setting = f"The limit on {name}" if "class" in name else f"max_{name}".replace(" ", "_")
                 raise ValueError(
                     f"{setting} is {limit!r}, but must be a fraction between 0 and 1: for 5%, write 0.05."
                 )
         super().__init__(labels, list(limits), list(limits.values()))
-        self.table, self.within = table, within
+        self.table, self.within = table.copy(), within
+        self.table[1:][within == ANSWERED, -1] = self.limits[within == ANSWERED]  # g for no decision
         self.avoidable = np.isin(self.names, ["indistinct", "rejected"])
         self.no_decision = None if limits.get("rejected") == 0 else np.ones((1, self.n_classes), bool)
 
     def with_limits(self, limits: ArrayLike) -> Self:
         values = check_array(limits, "limits", self.limits.shape).tolist()
         return type(self)(self.labels, dict(zip(self.names, values, strict=True)), self.table, self.within)
+
+    def without_class_limits(self) -> Self:
+        kept = self.within < 0
+        limits = {name: float(x) for name, x, keep in zip(self.names, self.limits, kept, strict=True) if keep}
+        return type(self)(self.labels, limits, self.table[np.append(True, kept)], self.within[kept])
 
     def as_answers(self, cells: Array) -> Array:
         return cells >= self.n_classes
@@ -72,6 +84,7 @@ def class_selective(
     classes: Sequence[Any] | None = None,
     *,
     max_rejected: float | None = None,
+    max_selective_error: float | None = None,
     error_cost: Any = None,
     reject_cost: float | None = None,
 ) -> ClassSelective:
@@ -90,6 +103,9 @@ def class_selective(
         The labels, in the order of the posteriors' columns. By default they are 0 to N - 1.
     max_rejected : float, optional
         The share of rows that may get no decision.
+    max_selective_error : float, optional
+        The share of errors among the rows that get a decision. `solve` gives its risk as
+        P(error) + max_selective_error P(no decision), which is within the limit exactly when that share is.
     error_cost : float or {label: float}, optional
         The cost of an error, by true class. It is 1 where not given.
     reject_cost : float, optional
@@ -98,7 +114,8 @@ def class_selective(
     Returns
     -------
     Problem
-        Its constraints are those given, in the order error, indistinct, rejected, and then the classes.
+        Its constraints are those given, in the order error, indistinct, rejected, selective error, and
+        then the classes.
 
     Examples
     --------
@@ -126,6 +143,7 @@ def class_selective(
         ("error", max_error, size == 0, -1),
         ("indistinct", max_indistinct, (size > 1) & (size < n), -1),
         ("rejected", max_rejected, size == n, -1),
+        ("selective error", max_selective_error, size == 0, ANSWERED),
     ]
     for j, limit in _by_class(max_class_error, labels, "max_class_error").items():
         risks.append((f"error in class {labels[j]}", limit, missed == j, j))

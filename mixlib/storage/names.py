@@ -11,6 +11,7 @@ MODULES = {
     "classify.selection": "Choices",
     "constrained": "ConstrainedClassifier set_scorer",
     "constrained.posteriors": "Fitted",
+    "constrained.scores": "Scores",
     "decide.calibration": "Labelled",
     "decide.problem": "Constraint DecisionProblem",
     "decide.recalibration": "Recalibration",

@@ -60,7 +60,7 @@ class Calibrated:
     def __init__(self, toy: Toy, model: ConstrainedClassifier) -> None:
         self.model, self.class_log_density = model, model.estimator_.class_log_density
         # The limits change no posterior, and these take most of the time of predict_set.
-        self.readings = [model._posteriors(X) for X in (pixel_centres(toy.extent), toy.points)]
+        self.readings = [model._rows(X) for X in (pixel_centres(toy.extent), toy.points)]
 
     def solve(self, max_error: float, max_indistinct: float) -> Outcome:
         try:
@@ -69,7 +69,7 @@ class Calibrated:
         except ValueError as refusal:  # the limits need more rows
             rule, note = None, str(refusal)
         problem = self.model.problem_ if rule is None else rule.problem
-        pixels, points = (problem.as_sets(answer(problem, rule, *reading)) for reading in self.readings)
+        pixels, points = (problem.as_sets(answer(problem, rule, x.posteriors, x.far)) for x in self.readings)
         if rule is None:
             return Outcome(
                 pixels, points, {"error": 0, "indistinct": 0, "rejected": 1, "loss": 1}, None, note

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from mixlib.constrained import ConstrainedClassifier
-from mixlib.decide.calibration import answer
+from mixlib.decide.calibration import Labelled
+from mixlib.decide.priors import row_weights
 from mixlib.jit import Array
 from mixlib.prepare.column import LEVELS, OTHER
 from mixlib.storage.format import load, write_whole
@@ -20,6 +22,7 @@ from mixlib.workbook.table.drift import movement
 from mixlib.workbook.table.identifiers import may_name_rows
 from mixlib.workbook.table.new_rows import read_new_rows
 from mixlib.workbook.table.reading import Table
+from mixlib.workbook.table.scoring import scores
 from mixlib.workbook.table.wording import counted
 
 NO_DECISION, SEVERAL, NOT_ANSWERED = "no decision", "several classes", "not answered"
@@ -29,8 +32,7 @@ DECIMALS = 4  # of a probability
 
 def out_of_fold_sets(model: ConstrainedClassifier) -> Array:
     """The answer for each row that the model was fitted on, from the fold that didn't see it."""
-    rows = model.design_rows_
-    return model.problem_.as_sets(answer(model.problem_, model.rule_, rows.posteriors, rows.far))
+    return model.problem_.as_sets(model._answer(model.design_rows_))
 
 
 def answer_rows(model: Any, table: Table) -> tuple[pd.DataFrame, str]:
@@ -41,8 +43,10 @@ def answer_rows(model: Any, table: Table) -> tuple[pd.DataFrame, str]:
     """
     schema, classes = model.schema_, model.classes_.astype(str)
     X, values, remarks = read_new_rows(table, schema)
-    probabilities, far = model._posteriors(X) if len(X) else (np.empty((0, len(classes))), np.empty(0, bool))
-    sets = model.problem_.as_sets(answer(model.problem_, model.rule_, probabilities, far))
+    none = np.empty((0, len(classes)))
+    rows = model._rows(X) if len(X) else replace(Labelled(none, *np.empty((3, 0), int)), raw=none)
+    sets = model.problem_.as_sets(model._answer(rows))
+    probabilities, far = model._in_use(rows).posteriors, rows.far
     remarks[X.index[far]] += FAR
     words = [NO_DECISION if members.all() else " or ".join(classes[members]) for members in sets]
     names = zip(table.require(schema.names), schema.columns, strict=True)
@@ -55,7 +59,8 @@ def answer_rows(model: Any, table: Table) -> tuple[pd.DataFrame, str]:
         pd.DataFrame(probabilities.round(DECIMALS), X.index, [f"probability of {name}" for name in classes]),
         remarks.str.strip().rename("remark"),
     ]
-    return pd.concat(parts, axis=1), _summary(model, values, sets, len(remarks))
+    summary = [_summary(model, values, sets, len(remarks)), *scores(model, table, X)]
+    return pd.concat(parts, axis=1), "\n".join(summary)
 
 
 def _kinds(sets: Array) -> Array:
@@ -74,16 +79,30 @@ def _summary(model: Any, values: pd.DataFrame, sets: Array, n_rows: int) -> str:
         lines.append(f"{n_rows - len(sets):8,}  {NOT_ANSWERED}: the column 'remark' says why")
     if not (recorded := [column for column in schema.columns if len(column.sample) and column.kind != OTHER]):
         return "\n".join([*lines, "The model has no record of its table, so nothing was compared with that."])
-    moves = {}
+    # Under priors the mix of classes is meant to differ, and that can move any share of a column by as much.
+    moves, slack = {}, _change_of_mix(model)
     for column in recorded:
         now, levels = values[column.name].to_numpy(), column.levels if column.kind == LEVELS else ()
-        moves[f"the column {column.name!r}"] = movement(now, column.sample, schema.n_rows, levels)
+        moves[f"the column {column.name!r}"] = movement(now, column.sample, schema.n_rows, levels, slack)
     if len(model.design_rows_.labels):  # a plug-in rule has answered no training row
-        before = _kinds(out_of_fold_sets(model))
-        moves["the answers"] = movement(_kinds(sets), before, len(before), names)
+        before, weights = (
+            _kinds(out_of_fold_sets(model)),
+            row_weights(model.design_rows_.labels, model.priors_),
+        )
+        copies = np.diff(np.nan_to_num(weights, nan=1).cumsum().round(), prepend=0).astype(int)
+        moves["the answers"] = movement(_kinds(sets), before.repeat(copies), len(before), names)
     if moved := [f"  {name}: {how}" for name, how in moves.items() if how]:
-        lines += ["These have moved far from the training table, so the limits may not hold:", *moved]
+        table = "the training table" + " under the priors" * (model.priors_ is not None)
+        lines += [f"These have moved far from {table}, so the limits may not hold:", *moved]
     return "\n".join(lines)
+
+
+def _change_of_mix(model: Any) -> float:
+    """The share of rows that would have to change class, to take the training rows to the priors."""
+    shares = model.design_rows_.posteriors.mean(axis=0)
+    if len(labels := model.design_rows_.labels):
+        shares = np.mean(labels[:, None] == np.arange(len(shares)), axis=0)
+    return 0 if model.priors_ is None else abs(model.priors_ - shares).sum() / 2
 
 
 def predict(model_path: Path, table_path: Path, out: Path | None, decimal: str, encoding: str) -> str:
@@ -94,7 +113,9 @@ def predict(model_path: Path, table_path: Path, out: Path | None, decimal: str, 
         raise Faults(f"--out must name a .csv file in a folder that exists, not {out}.")
     model = load(model_path)
     if not (isinstance(model, ConstrainedClassifier) and getattr(model, "column_names_", None)):
-        raise Faults(f"{model_path} must hold a ConstrainedClassifier that was fitted on a DataFrame.")
+        raise Faults(
+            f"{model_path} must hold a ConstrainedClassifier that was fitted on a frame or on scores."
+        )
     table = Table(table_path, model.column_names_ or (), encoding, decimal)
     answers, summary = answer_rows(model, table)
     return "\n".join([*table.notes, summary, f"The answers are in {write_answers(answers, table.path, out)}"])

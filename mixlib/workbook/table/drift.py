@@ -17,10 +17,10 @@ FAR = 0.15  # a change in a share: what a shift of 0.4 standard deviations gives
 SIGNIFICANCE = 0.001
 
 
-def movement(now: Array, then: Array, n_rows: int, levels: Sequence[Any] = ()) -> str:
+def movement(now: Array, then: Array, n_rows: int, levels: Sequence[Any] = (), slack: float = 0) -> str:
     """How the values have moved, in words, or "" if not far. `then` is a sample of `n_rows` training values.
 
-    They are numbers, or else positions in `levels`.
+    They are numbers, or else positions in `levels`. Any share is expected to change by up to `slack`.
     """
     if not len(now):
         return ""
@@ -28,12 +28,12 @@ def movement(now: Array, then: Array, n_rows: int, levels: Sequence[Any] = ()) -
     if len(new) and len(old) and not levels:
         under = [np.searchsorted(values, old, "right") / len(values) for values in (new, old)]
         all_outside = not ((old[0] <= new) & (new <= old[-1])).any()  # even one row can show that
-        if all_outside or np.abs(under[0] - under[1]).max() > _least_change(len(new), n_rows):
+        if all_outside or np.abs(under[0] - under[1]).max() > slack + _least_change(len(new), n_rows):
             return f"its median is {_spread(new)}, and was {_spread(old)}"
     names = ["missing or new" if levels else "missing", *map(repr, levels)]
     after, before = (_shares(values, len(levels)) for values in (now, then))
     i = np.abs(after - before).argmax()
-    if abs(after[i] - before[i]) > _least_change(len(now), n_rows):
+    if abs(after[i] - before[i]) > slack + _least_change(len(now), n_rows):
         return f"{after[i]:.0%} of rows are {names[i]}, where {before[i]:.0%} were"
     return ""
 

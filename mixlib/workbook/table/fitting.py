@@ -11,6 +11,7 @@ from sklearn.base import clone
 from mixlib.classify import MixtureClassifier
 from mixlib.constrained import ConstrainedClassifier
 from mixlib.decide import InfeasibleError
+from mixlib.decide.priors import row_weights
 from mixlib.folds import simplest_within_one_error
 from mixlib.workbook.running.parameters import Faults
 from mixlib.workbook.table.answers import out_of_fold_sets
@@ -48,8 +49,9 @@ def mixtures_or_boosting(task: Task) -> tuple[ConstrainedClassifier, pd.DataFram
             refusals.append(f"With {name}: {error}")
             continue
         sets = out_of_fold_sets(limited)
-        losses[name] = limited.problem_.costs(sets, rows.labels)[0]
-        lines[name] |= {"single": np.mean(sets.sum(axis=1) == 1), "loss": losses[name].mean()}
+        weights = row_weights(rows.labels, limited.priors_)
+        losses[name] = weights * limited.problem_.costs(sets, rows.labels)[0]
+        lines[name] |= {"single": np.mean(weights * (sets.sum(axis=1) == 1)), "loss": losses[name].mean()}
     if not losses:
         raise Faults("\n".join(refusals))
     best = list(losses)[simplest_within_one_error(list(losses.values()), task.train.groups)]
@@ -61,7 +63,9 @@ def mixtures_or_boosting(task: Task) -> tuple[ConstrainedClassifier, pd.DataFram
 def prices(model: ConstrainedClassifier) -> pd.DataFrame:
     """Each limit, with its risk out of fold and its multiplier, unless the rule is to reject every row."""
     table = pd.DataFrame({"limit": model.problem_.limits}, index=model.problem_.names)
-    return table.assign(risk=model.rule_.risks, multiplier=model.rule_.multipliers) if model.rule_ else table
+    if not (rule := model.rule_):
+        return table
+    return table.join(pd.DataFrame({"risk": rule.risks, "multiplier": rule.multipliers}, rule.problem.names))
 
 
 def other_limits(model: ConstrainedClassifier, test: LabelledRows) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from mixlib.storage.format import save, write_whole
 from mixlib.workbook.plots.table import plot_other_limits
 from mixlib.workbook.running.run import current_run
 from mixlib.workbook.table.answers import out_of_fold_sets
+from mixlib.workbook.table.scoring import verdicts
 from mixlib.workbook.table.task import EXAMPLE, Task
 
 FAR_MORE = 2  # times the overall limit
@@ -27,22 +28,14 @@ WORDS = {
     "error": "Wrong answers",
     "indistinct": "Several classes, one of them right",
     "rejected": "No decision",
+    "selective error": "Wrong answers, among the rows that get a decision",
 }
 DPI = 200  # sharp on a phone
 
 
-def verdicts(held_out: pd.DataFrame) -> pd.DataFrame:
-    """The limits in a model's report. One that is exceeded, but lies in the interval, may be chance."""
-    limits = held_out.dropna(subset="limit")
-    cases = [limits["rows"] == 0, limits["value"] <= limits["limit"], limits["low"] <= limits["limit"]]
-    return limits.assign(
-        verdict=np.select(cases, ["not tested", "kept", "over, but within chance"], "missed")
-    )
-
-
 def class_errors(task: Task, held_out: pd.DataFrame, final: ConstrainedClassifier) -> pd.DataFrame:
     """Each class's error on the held-out rows, and out of fold on all rows, which are more."""
-    folds = report(final.problem_, out_of_fold_sets(final), task.rows.y, task.rows.groups)
+    folds = report(final.problem_, out_of_fold_sets(final), task.rows.y, task.rows.groups, final.priors_)
     lines = [CLASS_ERROR + name for name in final.classes_]
     parts = {"held": held_out.reindex(lines), "folds": folds.loc[lines]}
     return pd.concat(parts, axis=1).set_axis(final.classes_)

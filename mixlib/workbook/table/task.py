@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from mixlib.constrained import LIMITS
-from mixlib.constrained.posteriors import number_copies
+from mixlib.constrained.subjects import number_copies
 from mixlib.datasets import ROOT
 from mixlib.decide import class_selective
 from mixlib.decide.calibration import require_subjects
+from mixlib.decide.priors import check_priors
 from mixlib.folds import deal, number_groups
 from mixlib.jit import Array
 from mixlib.prepare.schema import Schema
@@ -33,6 +34,12 @@ def _by_class(kind: Kind) -> Kind:
     )
 
 
+def _are_shares(x: Any) -> bool:
+    return isinstance(x, Mapping | list | tuple) and all(
+        map(SHARE.allows, x.values() if isinstance(x, Mapping) else x)
+    )
+
+
 TEXT = Kind("text", lambda x: isinstance(x, str))
 PATH = Kind("the name of a file", lambda x: isinstance(x, str | Path))
 SHARE = Kind("a share from 0 to 1, such as 0.05 for 5%", number(0, 1).allows)
@@ -45,9 +52,12 @@ READING = {
     "decimal": one_of("", ".", ","),
 }
 FITTING = {
-    **dict.fromkeys(["max_error", "max_indistinct", "max_rejected"], SHARE | one_of(None)),
+    **dict.fromkeys(
+        ["max_error", "max_indistinct", "max_rejected", "max_selective_error"], SHARE | one_of(None)
+    ),
     **dict.fromkeys(["confidence", "test_share"], PROPER_SHARE),
     "max_class_error": _by_class(SHARE) | one_of(None),
+    "priors": Kind("a share for each class, as in ill=0.03,well=0.97", _are_shares) | one_of(None),
     "error_cost": _by_class(COST) | one_of(None),
     "reject_cost": number(0) | one_of(None),
     "seed": SEED,
@@ -126,7 +136,7 @@ def read_task(values: Mapping[str, Any]) -> Task:
     found = [*faults.values(), *table.faults]
     if group == y.name:
         found.append("The parameter group must name another column than label does.")
-    settings = {name: values[name] for name in (*LIMITS, "confidence") if name not in faults}
+    settings = {name: values[name] for name in (*LIMITS, "priors", "confidence") if name not in faults}
     for name, setting in settings.items():
         if isinstance(setting, Mapping):
             settings[name] = {str(key): value for key, value in setting.items()}  # labels are read as text
@@ -163,8 +173,12 @@ def _require_rows(train: LabelledRows, test: LabelledRows, settings: dict[str, A
     if test.y.empty or len(classes) < 2:
         raise Faults("test_share must leave some rows to hold out, and two classes to learn from.")
     try:
+        priors = None if settings["priors"] is None else check_priors(settings["priors"], classes.tolist())
+    except ValueError as error:
+        raise Faults(f"The parameter {error}") from None
+    try:
         problem = class_selective(len(classes), classes=classes.tolist(), **{k: settings[k] for k in LIMITS})
-        require_subjects(problem, labels, train.groups, settings["confidence"], proved=False)
+        require_subjects(problem, labels, train.groups, settings["confidence"], False, priors)
     except ValueError as error:
         remedy = "Loosen that limit, or lower confidence or test_share"
         raise Faults(f"{error} {remedy}, which holds out {len(test.y):,} rows.") from None
