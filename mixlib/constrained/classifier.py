@@ -465,6 +465,8 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
 
     def _in_use(self, rows: Labelled) -> Labelled:
         """The rows as the rule takes them: under the priors, with the classes that reach a threshold."""
+        if self.shift_ is None and self.thresholds_ is None:
+            return rows
         posteriors = self.shift_(rows.posteriors) if self.shift_ else rows.posteriors
         forced = None if self.thresholds_ is None else rows.raw >= self.thresholds_
         return replace(rows, posteriors=posteriors, forced=forced, priors=self.priors_)

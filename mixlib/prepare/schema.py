@@ -26,6 +26,7 @@ from mixlib.prepare.missing import (
 )
 
 SAMPLE = 201  # of a column's sorted values: its percentiles, to a half
+MILDEST_CODE = -99  # of those that training didn't show: -9 is too often a real value
 
 
 @dataclass(frozen=True)
@@ -84,12 +85,17 @@ class Schema:
         Such a value lies beyond its column's fences, and is either all nines below zero, or a code of another
         column. To take it for missing is the safe reading: the answer then rests on the row's other cells.
         """
-        if not self.expects_codes or not (beyond := (self._fences[0] > X) | (self._fences[1] < X)).any():
+        if not self.expects_codes or (not self.codes and X.min(initial=0) > MILDEST_CODE):
             return {}
+        beyond = (self._fences[0] > X) | (self._fences[1] < X)
         known, strays = {x for own in self.codes.values() for x in own}, {}
         for j in np.flatnonzero(beyond.any(axis=0)).tolist():
             values = set(X[beyond[:, j], j].tolist()) - set(self.codes.get(j, ()))
-            if own := [x for x in values if x in known or (-BEYOND_INTEGERS < x < -9 and is_conventional(x))]:
+            if own := [
+                x
+                for x in values
+                if x in known or (-BEYOND_INTEGERS < x <= MILDEST_CODE and is_conventional(x))
+            ]:
                 strays[j] = own
         announce("Taken for missing, unless you set missing_values", strays, self.names)
         return strays
@@ -169,6 +175,8 @@ def _library(X: Any) -> str:
 
 
 def is_frame(X: Any) -> bool:
+    if isinstance(X, np.ndarray):  # narwhals takes longer to say so than a row takes to answer
+        return False
     return isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X)
 
 
