@@ -127,7 +127,7 @@ class Problem(Stamped, ABC):
 
     def answer(self, posteriors: Array, cost: Array, slope: Array) -> Array:
         """Each row's cheapest answer, when its cells cost `cost + u slope` for its own tilt u."""
-        return self.as_answers(self.choose(posteriors, posteriors @ unrelated(self.n_classes), cost, slope))
+        return self.as_answers(self.choose(posteriors, tilts_of(posteriors), cost, slope))
 
     def check(self, posteriors: Any) -> Array:
         """Valid posteriors, with a column for each of the problem's classes in turn."""
@@ -257,6 +257,11 @@ def class_index(label: Any, labels: list[Any], setting: str) -> int:
     if label not in labels:
         raise ValueError(f"{setting} names {label!r}, which is not among the classes: {labels}.")
     return labels.index(label)
+
+
+def tilts_of(posteriors: Array) -> Array:
+    """A number in [0, 1] for each row. Not by BLAS, whose idle threads would spin on the kernel's cores."""
+    return np.einsum("ij,j->i", posteriors, unrelated(posteriors.shape[1]))
 
 
 def check_posteriors(posteriors: ArrayLike, n_classes: int) -> Array:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from mixlib.decide.choose import tally
-from mixlib.decide.problem import Problem, unrelated
+from mixlib.decide.problem import Problem, tilts_of, unrelated
 from mixlib.jit import Array
 
 TILT = 1e-3  # how far a row's own prices may lie above the rule's, to split rows that tie
@@ -24,7 +24,7 @@ class WeightedRows:
 
     def __init__(self, problem: Problem, posteriors: Array, weights: Array) -> None:
         self.problem, self.posteriors, self.weights = problem, posteriors, weights
-        self.tilts = posteriors @ unrelated(problem.n_classes)
+        self.tilts = tilts_of(posteriors)
         largest = abs(problem.table).max(axis=1)
         self.units = np.where(largest > 0, largest, 1)
         self.table = problem.table / self.units[:, None]
