@@ -192,3 +192,10 @@ def test_text_that_seldom_repeats_is_named():
 def test_a_number_that_could_be_on_another_scale_is_refused(learned, new):
     with pytest.raises(ValueError, match="in the column 'x'"):
         Schema.learn(pd.DataFrame({"x": learned})).read(pd.DataFrame({"x": new}))
+
+
+def test_new_cells_may_not_overturn_a_decimal_mark_that_was_assumed():
+    schema = Schema.learn(pd.DataFrame({"x": ["1,993", "2,586", "1,204"]}))
+    assert schema.read(pd.DataFrame({"x": ["2,100", "950"]})).ravel().tolist() == [2100, 950]
+    with pytest.raises(ValueError, match="decimal mark"):
+        schema.read(pd.DataFrame({"x": ["2,100", "0,950"]}))

@@ -251,3 +251,33 @@ def test_many_class_limits_hold_over_the_rows_of_unequal_subjects():
     worst = np.array([pd.Series(errors(sets, truth)).groupby(truth).mean().max() for sets in answers])
     assert (worst > 0.1).sum() <= 7  # at a confidence of 90%, more has a chance of 4%
     assert worst.mean() > 0.02  # about 40 subjects of a class count, so one miss is 0.025
+
+
+@pytest.mark.parametrize("form", [str.title, "p_{}".format, "P({})".format])
+def test_names_that_nearly_match_the_classes_are_found_and_others_refused(form):
+    _, y, p = rows(300, 0)
+    frame, model = pd.DataFrame(p, columns=list(map(form, NAMES))).iloc[:, ::-1], given().fit(p, NAMES[y])
+    assert (model.predict_set(frame) == model.predict_set(p)).all()
+    assert (given().fit(frame, NAMES[y]).predict_set(frame) == model.predict_set(p)).all()
+    with pytest.raises(ValueError, match="must be named by the classes"):
+        model.predict_set(frame.set_axis(["x", "y", "z"], axis=1))
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+def test_the_numbers_of_columns_are_not_taken_for_labels_that_are_text(form):
+    _, y, p = rows(600, 0, k=12, gap=4)
+    labels = np.sort(np.arange(12).astype(str))
+    assert (given().fit(form(p), labels[y]).predict(form(p)) == labels[p.argmax(axis=1)]).all()
+
+
+def test_the_command_counts_subjects_as_the_model_did(tmp_path, capsys):
+    _, y, p = rows(600, 0)
+    model = given().fit(p, NAMES[y], pd.Series(range(600), name="patient"))
+    mixlib.save(model, tmp_path / "rule.mixlib")
+    file = (
+        pd.DataFrame(p, columns=NAMES).assign(kind=NAMES[y], patient=range(600)).loc[np.arange(60).repeat(9)]
+    )
+    file.to_csv(tmp_path / "new.csv", index=False)
+    main(["predict", str(tmp_path / "rule.mixlib"), str(tmp_path / "new.csv")])
+    error = model.report(file[NAMES], file["kind"], file["patient"]).loc["error"]
+    assert f"(95%: {error.low:.3f} to {error.high:.3f})" in "".join(capsys.readouterr())

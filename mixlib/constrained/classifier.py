@@ -33,7 +33,7 @@ from mixlib.constrained.subjects import number_copies, warn_of_near_copies
 from mixlib.decide import Problem, Rule, class_selective, solve
 from mixlib.decide.calibration import Labelled, answer, calibrate, require_subjects
 from mixlib.decide.priors import check_priors, shift_to
-from mixlib.decide.problem import UNSEEN, unrelated
+from mixlib.decide.problem import UNSEEN, tilts_of
 from mixlib.decide.recalibration import Recalibration
 from mixlib.decide.report import report
 from mixlib.decide.thresholds import class_thresholds, has_many_class_limits
@@ -128,8 +128,8 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         the estimator in the types and spellings that it learned from.
     column_names_ : list or None
         Their names.
-    label_name_ : str or None
-        The name of y, by which `mixlib predict` finds a file's labels.
+    label_name_, group_name_ : str or None
+        The names of y and `groups`, by which `mixlib predict` finds a file's labels and subjects.
 
     Examples
     --------
@@ -198,7 +198,8 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
         rng = np.random.default_rng(self.random_state)
         estimator = FrozenEstimator(Scores().fit(X, y)) if self._is_precomputed else self._estimator()
         everything = self._examples(estimator, X, y, groups)
-        self.schema_, self.label_name_ = schema or self._schema(everything), getattr(y, "name", None)
+        self.schema_ = schema or self._schema(everything)
+        self.label_name_, self.group_name_ = getattr(y, "name", None), getattr(groups, "name", None)
         design, test = self._split(everything, rng)
         problem = self._problem()
         with config_context(enable_metadata_routing=False):  # groups go to the estimator by name
@@ -228,7 +229,7 @@ class ConstrainedClassifier(ClassifierMixin, Estimator):
             subjects = number_groups(groups, n_rows)
         elif self._is_precomputed:
             # A tree's few scores repeat, so only their equality counts, and not their values.
-            scores = pd.factorize(estimator.predict_proba(X) @ unrelated(len(self.classes_)))[0]
+            scores = pd.factorize(tilts_of(estimator.predict_proba(X)))[0]
             subjects = number_copies(scores[:, None], n_rows, self._indices(y))
         else:
             subjects = number_copies(X, n_rows, self._indices(y))

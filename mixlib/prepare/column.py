@@ -34,6 +34,7 @@ class Column:
     unit: str = ""
     decimal: str = "."
     grouped: bool = False  # whether its thousands were marked
+    assumed: bool = False  # whether nothing showed its decimal mark, though that changes its values
     missing: tuple[Any, ...] = ()  # the codes that stand for an empty cell
     sample: Array = field(default_factory=lambda: np.empty(0), compare=False)  # sorted, to tell if rows move
 
@@ -67,6 +68,7 @@ class Column:
             unit=unit,
             decimal=(mark := decimal_mark(numerals) or decimal or "."),
             grouped=any(",."[mark == ","] in str(cell) for cell in written),
+            assumed=not (decimal_mark(numerals) or decimal) and any(x.is_ambiguous for x in numerals),
         )
 
     def _with_levels(self, cells: pd.Series, subjects: Array) -> "Column":
@@ -103,6 +105,8 @@ class Column:
         """A cell such as 1,234 is read only if the other cells, `decimal` or the training cells settle it."""
         numerals, values = list(map(read_numeral, cells)), np.full(len(cells), np.nan)
         shown = decimal_mark(numerals) or decimal
+        if self.assumed and decimal_mark(numerals) == ",":  # the training cells may have been misread
+            return values
         was_whole = len(self.sample) and not (self.sample % 1 > 0).any()
         for i, (cell, numeral) in enumerate(zip(cells, numerals, strict=True)):
             is_bare = not numeral.unit and self.unit != "%"  # a bare percentage could be a fraction

@@ -125,7 +125,7 @@ def _from_0_2(instance: Any, state: State) -> None:
         case ConstrainedClassifier() if "column_names_" in state:
             names, record = state.pop("column_names_"), state.pop("training_table_", None)
             state["schema_"] = names and _schema(names, record, state["estimator_"])
-            state |= dict.fromkeys(["priors_", "shift_", "thresholds_", "label_name_"])
+            state |= dict.fromkeys(["priors_", "shift_", "thresholds_", "label_name_", "group_name_"])
         case BaseDecisionTree() if "tree_" in state:  # scikit-learn 1.10 reads this: see `rebuild_tree`
             state.setdefault("is_categorical_", None)
 

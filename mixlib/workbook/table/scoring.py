@@ -26,9 +26,11 @@ def scores(model: Any, table: Table, X: pd.DataFrame) -> list[str]:
     """Lines on each limit and the main risks, over the answered rows X that have a label."""
     if (y := _labels(model, table, X.index)) is None or y.empty:
         return []
-    report = model.report(X.loc[y.index], y)
+    subjects = {name_key(name): cells for name, cells in table.cells.items()}.get(name_key(model.group_name_))
+    report = model.report(X.loc[y.index], y, None if subjects is None else subjects[y.index].map(str))
     judged, under = verdicts(report)["verdict"], ", weighted to the priors" * (model.priors_ is not None)
-    lines = [f"Against the labels in the column {y.name!r}, on {counted(len(y), 'row')}{under}:"]
+    how = "taken as independent" if subjects is None else f"grouped by {subjects.name!r}"
+    lines = [f"Against the labels in the column {y.name!r}, on {counted(len(y), 'row')} {how}{under}:"]
     for name, risk in report.loc[judged.index.union(ALWAYS, sort=False)].iterrows():
         value = (
             "not known"
