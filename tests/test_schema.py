@@ -199,3 +199,10 @@ def test_new_cells_may_not_overturn_a_decimal_mark_that_was_assumed():
     assert schema.read(pd.DataFrame({"x": ["2,100", "950"]})).ravel().tolist() == [2100, 950]
     with pytest.raises(ValueError, match="decimal mark"):
         schema.read(pd.DataFrame({"x": ["2,100", "0,950"]}))
+
+
+def test_copied_rows_do_not_turn_measurements_into_codes():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 4)), rng.integers(3, size=300)
+    model = MixtureClassifier(GaussianMixture()).fit(np.tile(X, (10, 1)), np.tile(y, 10))
+    assert model.densities_[0].means_.shape == (1, 4)

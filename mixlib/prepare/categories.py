@@ -66,9 +66,16 @@ def class_odds(X: Array, j: int, codes: Array, subjects: Array) -> tuple[Lookup,
     return Lookup(j, values, log_odds(np.vstack([counts, 0 * counts[0]]))), log_odds(counts[rows] - own)
 
 
-def holds_codes(column: Array, codes: Array) -> bool:
-    """Whether equal numbers share a class, but neighbouring ones don't, as a product's number would."""
-    if not 2 * LEAST_ROWS <= len(np.unique(column)) <= len(column) / LEAST_ROWS:
+def holds_codes(column: Array, codes: Array, subjects: Array) -> bool:
+    """Whether equal numbers share a class, but neighbouring ones don't, as a product's number would.
+
+    A subject's repeats of its own number are no evidence.
+    """
+    if not 2 * LEAST_ROWS <= (n_values := len(np.unique(column))) <= len(column) / LEAST_ROWS:
+        return False
+    once = ~pd.MultiIndex.from_arrays([column, subjects, codes]).duplicated()
+    column, codes = column[once], codes[once]
+    if n_values > len(column) / LEAST_ROWS:
         return False
     truth = pd.get_dummies(codes, dtype=float)
     by_value, variance = (truth - truth.mean()).groupby(column), truth.var().sum()

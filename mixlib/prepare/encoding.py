@@ -55,7 +55,7 @@ class Encoding:
                 hints.append(on_rows(gap_flags(X, j, numbers[:, j], codes)))
             if own := detached.get(j):
                 categories.append(on_rows(Lookup(j, np.array(own), np.eye(len(own) + 1, len(own)))))
-            if holds_codes(numbers[:, j], codes):
+            if holds_codes(numbers[:, j], codes, subjects):
                 hints.append(class_odds(X, j, codes, subjects))
         numbers = without(without(numbers, detached), wild)
         lookups = (tuple(lookup for lookup, _ in part) for part in (categories, hints))

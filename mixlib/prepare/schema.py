@@ -50,10 +50,13 @@ class Schema:
         if not decimal and any(column.decimal == "," for column in columns):
             return cls.learn(X, missing_values, subjects, decimal=",")
         columns = [replace(column, missing=listed(missing_values)) for column in columns]
-        values = np.array([column.read(frame.iloc[:, j], decimal)[0] for j, column in enumerate(columns)]).T
-        is_numeric = [column.kind == NUMBERS for column in columns]
-        codes = find_codes(np.where(is_numeric, values, 0), missing_values, frame.columns)
-        samples = np.sort(values, axis=0)[np.linspace(0, len(frame) - 1, SAMPLE, dtype=int)].T
+        values = np.empty(frame.shape, order="F")
+        ranks, samples = np.linspace(0, len(frame) - 1, SAMPLE, dtype=int), []
+        for j, column in enumerate(columns):
+            cells = column.read(frame.iloc[:, j], decimal)[0]
+            samples.append(np.sort(cells)[ranks])
+            values[:, j] = cells if column.kind == NUMBERS else 0
+        codes = find_codes(values, missing_values, frame.columns)
         learned = (
             replace(c, missing=tuple(codes.get(j, ())), sample=samples[j]) for j, c in enumerate(columns)
         )
@@ -183,7 +186,7 @@ def is_frame(X: Any) -> bool:
 def as_frame(X: Any) -> pd.DataFrame:
     """A frame of any library, or a 2-D array, as one of pandas."""
     if isinstance(X, pd.DataFrame) or not is_frame(X):
-        return pd.DataFrame(X)
+        return pd.DataFrame(X, copy=False)
     frame = nw.from_native(X, eager_only=True)
     declared = {name: "category" for name, kind in frame.schema.items() if kind in (nw.Categorical, nw.Enum)}
     arrays = {name: frame[name].to_numpy() for name in frame.columns}
